@@ -33,7 +33,7 @@ test-cluster: $(VENV)/.dev $(VENV)/.team  ## Ray nodes, MLflow, PostgreSQL and S
 lint: $(VENV)/.dev
 	$(RUN)/ruff check .
 	$(RUN)/ruff format --check .
-	$(RUN)/mypy
+	$(RUN)/ty check --python $(VENV)
 	$(RUN)/lint-imports --no-cache
 
 bench: $(VENV)/.core .venv-peers/.installed  ## Speed beside the peers, on the prices in DATA

@@ -15,7 +15,6 @@ import pandas as pd
 from oilcast.backtesting.real_time import backtest_real_time
 from oilcast.backtesting.walk_forward import WalkForward
 from oilcast.context import Context
-from oilcast.data.periods import to_days
 from oilcast.environment import create_context
 from oilcast.errors import FitError
 from oilcast.evaluation.leaderboard import iter_aligned_forecasts, leaderboard
@@ -26,6 +25,7 @@ from oilcast.features.builder import list_markets, list_samplings
 from oilcast.features.nowcast import CRUDE_BENCHMARKS
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.table import QUANTILE_COLUMNS, TASK_COLUMNS
+from oilcast.markets.periods import to_days
 from oilcast.models.catalog import BUILT_IN
 from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
 from oilcast.runtime.console import print_note
@@ -45,9 +45,9 @@ class MarketBenchmark:
     def create_walk(self, model: str, drivers: list[str] | None = None, curve: bool = True) -> WalkForward:
         snapshot = self.context.snapshot
         names = snapshot if drivers is None else [self.market, *drivers]
-        recipe = ModelSpec.from_params(model, self.market, names, self.context.params)
-        history = recipe.build_history(snapshot)
-        return WalkForward(recipe, history if curve else replace(history, curve=None), self.context.cache)
+        model_spec = ModelSpec.from_params(model, self.market, names, self.context.params)
+        history = model_spec.build_history(snapshot)
+        return WalkForward(model_spec, history if curve else replace(history, curve=None), self.context.cache)
 
     def run_backtest(self, walk: WalkForward, *selection: list, every_origin: bool = False) -> pd.DataFrame:
         """`selection` is the samplings and the horizons; by default, all."""
@@ -79,7 +79,13 @@ class MarketBenchmark:
         walk, span = self.create_walk("ensemble"), (self.options.real_time_start, self.options.end)
         samplings = list_samplings(walk.history)
         table = backtest_real_time(
-            walk.recipe, self.context.snapshot, self.context.cache, samplings, [1], *span, every_origin=True
+            walk.model_spec,
+            self.context.snapshot,
+            self.context.cache,
+            samplings,
+            [1],
+            *span,
+            every_origin=True,
         ).dropna(subset="actual")
         same_day = walk.backtest(samplings, [1], *span, every_origin=True).dropna(subset="actual")
         rows = _score_rows(table).merge(
@@ -100,7 +106,7 @@ class MarketBenchmark:
         return pd.concat(tables)
 
     def measure_ablation(self) -> pd.DataFrame:
-        drivers = list(self.create_walk("ensemble").recipe.drivers)
+        drivers = list(self.create_walk("ensemble").model_spec.drivers)
         prices = [name for name in drivers if name.endswith("_futures") or name in CRUDE_BENCHMARKS]
         walks = {
             "all": self.create_walk("ensemble"),
@@ -143,8 +149,8 @@ class MarketBenchmark:
 
     def _forecast_with_peer(self, rows: pd.DataFrame) -> pd.DataFrame:
         """neuralforecast on one task's one-step rows. It forecasts averages from the averaged series."""
-        recipe, cache = self.create_walk("no_change").recipe, self.context.cache
-        history = recipe.build_history(self.context.snapshot, rows["sampling"].iloc[0])
+        model_spec, cache = self.create_walk("no_change").model_spec, self.context.cache
+        history = model_spec.build_history(self.context.snapshot, rows["sampling"].iloc[0])
         origins = np.searchsorted(history.dates, to_days(rows["target"])) - 1
         source = pd.DataFrame({"date": history.dates, "return": history.returns}).to_csv(index=False)
         first_year = str(history.frame.index[origins[0]].year)

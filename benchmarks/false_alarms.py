@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from oilcast.backtesting.walk_forward import WalkForward, get_cutoff
-from oilcast.data.calendars import get_release_dates
 from oilcast.data.snapshot import Snapshot
 from oilcast.evaluation.metrics import crps
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import MAX_HORIZONS, build_targets
+from oilcast.markets.calendars import get_release_dates
 from oilcast.params import BENCHMARKS, load_params
-from oilcast.production import checks
-from oilcast.production.monitoring import LOOKBACK_YEARS
+from oilcast.production.monitoring import checks
+from oilcast.production.monitoring.monitor import LOOKBACK_YEARS
 from oilcast.runtime.executors import run_serially
 
 MARKET = "simulated"
@@ -44,9 +44,12 @@ def simulate_prices(seed: int) -> pd.Series:
 def simulate_alarms(seed: int) -> Iterator[dict[str, object]]:
     """A row for each day of one path: its year, and whether each check raised an alarm."""
     snapshot = Snapshot({MARKET: simulate_prices(seed)})
-    recipes = {name: ModelSpec.from_params(name, MARKET, snapshot, PARAMS) for name in BENCHMARKS}
-    history = recipes["garch"].build_history(snapshot)
-    walks = {name: WalkForward(recipe, history, executor=run_serially) for name, recipe in recipes.items()}
+    model_specs = {name: ModelSpec.from_params(name, MARKET, snapshot, PARAMS) for name in BENCHMARKS}
+    history = model_specs["garch"].build_history(snapshot)
+    walks = {
+        name: WalkForward(model_spec, history, executor=run_serially)
+        for name, model_spec in model_specs.items()
+    }
     origins = np.arange(history.count_rows_until(get_cutoff(FIRST_YEAR - LOOKBACK_YEARS)), len(history))
     targets = pd.concat(
         [build_targets(history, sampling, horizons, origins) for sampling, horizons in HORIZONS.items()]

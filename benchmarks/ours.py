@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.task import PERCENTILES, SweepResult, Task
 from oilcast import api
 from oilcast.environment import create_context
-from oilcast.params import TuneParams
+from oilcast.params.tuning import TuneParams
 
 SWEEP_MODEL = "student_lstm"
 

@@ -7,7 +7,7 @@ import zipfile
 import openpyxl
 
 from oilcast.data.parsing.reader import read_content
-from oilcast.params import SeriesParams
+from oilcast.params.series import SeriesParams
 
 EXPECTED = {"2024-01-12": 72.68, "2024-01-16": 72.4, "2024-01-17": 1072.56}
 ROWS = [(dt.date.fromisoformat(date), value) for date, value in EXPECTED.items()]

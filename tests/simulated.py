@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from oilcast.backtesting.walk_forward import WalkForward
-from oilcast.data.curves import Curve
-from oilcast.data.expiries import find_prompt_months, get_expiry_table
-from oilcast.data.periods import to_days
 from oilcast.data.snapshot import Snapshot
 from oilcast.forecasting.specification import ModelSpec
+from oilcast.markets.curves import Curve
+from oilcast.markets.expiries import find_prompt_months, get_expiry_table
+from oilcast.markets.periods import to_days
 from oilcast.params import load_params
 from oilcast.runtime.executors import run_serially
 
@@ -55,8 +55,8 @@ def simulate_curve(prices, monthly_slope=0.0, contract_count=26, rule="cl"):
 
 def make_walk_forward(model, series, market="wti", settings=None, params=PARAMS, **options):
     snapshot = series if isinstance(series, Snapshot) else Snapshot(series)
-    recipe = ModelSpec.from_params(model, market, series, params, settings)
-    return WalkForward(recipe, recipe.build_history(snapshot), **{"executor": run_serially} | options)
+    model_spec = ModelSpec.from_params(model, market, series, params, settings)
+    return WalkForward(model_spec, model_spec.build_history(snapshot), **{"executor": run_serially} | options)
 
 
 def with_model(name, path):

@@ -9,12 +9,12 @@ from scipy.signal import lfilter
 from simulated import PARAMS, simulate_garch_returns
 
 from oilcast.context import Context
-from oilcast.data.calendars import Calendar
-from oilcast.data.curves import Curve
-from oilcast.data.expiries import find_prompt_months, get_expiry_table, get_rule_expiries
 from oilcast.data.snapshot import Snapshot
+from oilcast.markets.calendars import Calendar
+from oilcast.markets.curves import Curve
+from oilcast.markets.expiries import find_prompt_months, get_expiry_table, get_rule_expiries
 from oilcast.production.live import load_live_models
-from oilcast.risk.positions import read_positions
+from oilcast.risk.book.reader import read_positions
 
 ORIGIN = dt.date(2024, 3, 12)
 SPREAD_PERSISTENCE, SPREAD_DEVIATION = 0.6, 0.008

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from oilcast.errors import OilcastError
-from oilcast.params import Params, Strict, load_params
+from oilcast.params import Params, load_params
+from oilcast.params.base import Strict
 
 
 @pytest.fixture

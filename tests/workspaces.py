@@ -106,7 +106,9 @@ def set_models(directory, **models):
 
 def skip_verification():
     """A context in which new versions are not loaded in a fresh process, which takes half of a promotion."""
-    return mock.patch("oilcast.production.aliases.verify_models", lambda models: [None] * len(models))
+    return mock.patch(
+        "oilcast.production.promotion.aliases.verify_models", lambda models: [None] * len(models)
+    )
 
 
 def run_stages(directory, verify=False):

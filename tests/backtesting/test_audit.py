@@ -51,14 +51,14 @@ def test_a_users_model_fails_only_if_it_looks_ahead(kind, series, tmp_path, monk
 
 
 def test_an_alignment_that_ignores_publication_lags_fails(series, monkeypatch):
-    recipe = ModelSpec.from_params("linear", "wti", series, PARAMS)
-    assert not any(probe.moved for probe in audit_look_ahead(recipe, series, dates=2))
+    model_spec = ModelSpec.from_params("linear", "wti", series, PARAMS)
+    assert not any(probe.moved for probe in audit_look_ahead(model_spec, series, dates=2))
 
     def align_without_lag(snapshot, name, spec, dates):
         return alignment.align_by_publication(snapshot, name, spec.model_copy(update={"lag": 0}), dates)
 
     monkeypatch.setattr(builder, "align_by_publication", align_without_lag)
-    probes = audit_look_ahead(recipe, series, dates=2)
+    probes = audit_look_ahead(model_spec, series, dates=2)
     assert all(probe.moved for probe in probes if probe.future != UNRELEASED)
 
 

@@ -21,10 +21,10 @@ VALUE_COLUMNS = ["last", "mean", *QUANTILE_COLUMNS]
 
 
 def run_backtest(snapshot, model="garch", sampling="daily", cache=None):
-    recipe = ModelSpec.from_params(model, "wti", snapshot, PARAMS)
+    model_spec = ModelSpec.from_params(model, "wti", snapshot, PARAMS)
     end = SPAN[1] if sampling == "daily" else dt.date(2015, 3, 31)
     return backtest_real_time(
-        recipe, snapshot, cache or Cache(), [sampling], [1], SPAN[0], end, True, run_serially
+        model_spec, snapshot, cache or Cache(), [sampling], [1], SPAN[0], end, True, run_serially
     ).set_index("origin")
 
 

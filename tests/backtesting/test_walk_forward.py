@@ -25,7 +25,7 @@ from oilcast.features.returns import compute_base, compute_floor, compute_return
 from oilcast.forecasting.cache import Cache
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.forecasting.targets import build_targets
-from oilcast.params import FeatureParams
+from oilcast.params.forecasting import FeatureParams
 from oilcast.pipeline.stages import run_stages
 from oilcast.runtime import executors
 

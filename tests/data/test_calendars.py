@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oilcast.data.calendars import Calendar, get_holidays, get_release_dates
-from oilcast.data.periods import get_period_end, get_weekday, to_days
+from oilcast.markets.calendars import Calendar, get_holidays, get_release_dates
+from oilcast.markets.periods import get_period_end, get_weekday, to_days
 from oilcast.params import load_params
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oilcast.data.curves import Curve
-from oilcast.data.expiries import find_prompt_months, get_expiry_table, get_rule_expiries
-from oilcast.data.periods import MONTH, to_days
 from oilcast.data.snapshot import Snapshot, load_snapshot, validate_snapshot
 from oilcast.errors import OilcastError
+from oilcast.markets.curves import Curve
+from oilcast.markets.expiries import find_prompt_months, get_expiry_table, get_rule_expiries
+from oilcast.markets.periods import MONTH, to_days
 from oilcast.params import load_params
 
 PARAMS, TODAY = load_params(), dt.date(2026, 6, 1)

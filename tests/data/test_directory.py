@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from oilcast.data.directory import list_curve_files, list_series_files
 from oilcast.data.snapshot import load_snapshot
 from oilcast.data.sources.starter import write_starter_data
+from oilcast.data.storage.directory import list_curve_files, list_series_files
 from oilcast.errors import OilcastError
 from oilcast.params import load_params
 
@@ -41,7 +41,7 @@ def test_starter_imports_neither_pandas_nor_arch(tmp_path):
     code = "import sys, oilcast.data.sources.starter as s; s.write_starter_data(sys.argv[1])"
     code += "; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
-    assert "oilcast.data.directory" in modules and not {"pandas", "arch"} & set(modules)
+    assert "oilcast.data.storage.directory" in modules and not {"pandas", "arch"} & set(modules)
 
 
 def test_starter_equals_the_arch_data_sets(tmp_path):

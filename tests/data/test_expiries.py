@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oilcast.data.expiries import EXPIRY_RULES, get_expiry_table, get_rule_expiries
-from oilcast.data.periods import to_days
+from oilcast.markets.expiries import EXPIRY_RULES, get_expiry_table, get_rule_expiries
+from oilcast.markets.periods import to_days
 from oilcast.params import load_params
 
 

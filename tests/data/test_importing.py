@@ -9,7 +9,8 @@ from dvc.repo import Repo
 from oilcast import api
 from oilcast.data.snapshot import load_snapshot
 from oilcast.errors import OilcastError
-from oilcast.params import SeriesParams, load_params
+from oilcast.params import load_params
+from oilcast.params.series import SeriesParams
 
 
 @pytest.fixture

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oilcast.data.periods import get_stale_days, to_days
 from oilcast.data.snapshot import Snapshot, load_snapshot
 from oilcast.errors import OilcastError
 from oilcast.features.builder import build_all_histories
-from oilcast.params import SeriesParams, load_params
+from oilcast.markets.periods import get_stale_days, to_days
+from oilcast.params import load_params
+from oilcast.params.series import SeriesParams
 
 PARAMS, TODAY = load_params(), dt.date(2026, 6, 1)
 
@@ -81,7 +82,9 @@ def test_loading_does_not_import_great_expectations(make_random_walk, tmp_path):
     make_random_walk().to_csv(tmp_path / "wti.csv")
     code = "import sys; from oilcast import api; api.list_data(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
-    assert "oilcast.data.rules" in modules and not {"great_expectations", "dvc", "mlflow"} & set(modules)
+    assert "oilcast.data.validation.rules" in modules and not {"great_expectations", "dvc", "mlflow"} & set(
+        modules
+    )
 
 
 @pytest.mark.parametrize(

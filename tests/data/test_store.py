@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oilcast.data.directory import get_vintages_path
 from oilcast.data.parsing.curves import read_curve_table
 from oilcast.data.parsing.reader import read_content, read_series
 from oilcast.data.snapshot import load_snapshot
-from oilcast.data.store import plan_curve_update, plan_series_update, write_update
+from oilcast.data.storage.directory import get_vintages_path
+from oilcast.data.storage.store import plan_curve_update, plan_series_update, write_update
 from oilcast.errors import OilcastError
 from oilcast.params import load_params
 from oilcast.workspace.paths import Workspace

@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from oilcast.data.units import QUANTITY_UNITS, convert_quantity, format_price
 from oilcast.errors import OilcastError
+from oilcast.markets.units import QUANTITY_UNITS, convert_quantity, format_price
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oilcast.data.anomalies import detect_anomalies
 from oilcast.data.expectations import evaluate_expectations, validate_directory, validate_features
-from oilcast.data.rules import build_series_rules
 from oilcast.data.snapshot import Snapshot, load_snapshot, validate_snapshot
 from oilcast.data.sources.starter import write_starter_data
-from oilcast.data.validation import ValidationError, enforce_series_rules, find_failing_rows
+from oilcast.data.validation.anomalies import detect_anomalies
+from oilcast.data.validation.evaluation import ValidationError, enforce_series_rules, find_failing_rows
+from oilcast.data.validation.rules import build_series_rules
 from oilcast.errors import OilcastError
 from oilcast.features.builder import build_all_histories
-from oilcast.params import SeriesParams, load_params
+from oilcast.params import load_params
+from oilcast.params.series import SeriesParams
 
 PARAMS, TODAY, DATE = load_params(), dt.date(2026, 6, 1), "2022-03-01"
 MARKET = SeriesParams(role="market")

@@ -9,7 +9,8 @@ from oilcast.evaluation.submitted import attach_outcomes, read_submitted
 from oilcast.features.builder import build_history
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.forecasting.targets import build_targets
-from oilcast.params import FeatureParams, SeriesParams
+from oilcast.params.forecasting import FeatureParams
+from oilcast.params.series import SeriesParams
 from oilcast.reporting.export import write_tables
 
 TABLE = make_forecasts(rows=60)

@@ -7,14 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from simulated import PARAMS, compound_returns, make_series, simulate_oil_markets
 
-from oilcast.data.periods import compute_period_averages, infer_frequency, to_days
 from oilcast.data.snapshot import Snapshot, load_snapshot
 from oilcast.data.sources.starter import write_starter_data
 from oilcast.errors import OilcastError
 from oilcast.features.alignment import align_by_publication, shift_to_period_end
 from oilcast.features.builder import build_all_histories, build_history
 from oilcast.features.history import History
-from oilcast.params import FeatureParams, SeriesParams
+from oilcast.markets.periods import compute_period_averages, infer_frequency, to_days
+from oilcast.params.forecasting import FeatureParams
+from oilcast.params.series import SeriesParams
 
 MARKET = SeriesParams(role="market")
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from oilcast.forecasting.copula import assign_by_rank, compute_quantiles
 from oilcast.forecasting.normal import compute_normal_cdf, compute_normal_quantiles
 from oilcast.models.levels import LEVELS
+from oilcast.simulation.copula import assign_by_rank, compute_quantiles
 
 
 def test_normal_tables_match_scipy():

@@ -4,9 +4,9 @@ from simulated import compound_returns
 from simulated_books import fit_models, get_models, simulate_snapshot
 
 from oilcast.data.snapshot import Snapshot
-from oilcast.forecasting.dependence import compute_root, estimate_dependence
-from oilcast.forecasting.factors import Factor, list_factors
-from oilcast.forecasting.forwards import Forwards
+from oilcast.simulation.dependence import compute_root, estimate_dependence
+from oilcast.simulation.factors import Factor, list_factors
+from oilcast.simulation.forwards import Forwards
 
 PAIR = [Factor("wti"), Factor("brent")]
 

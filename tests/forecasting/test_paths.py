@@ -4,12 +4,12 @@ from scipy.stats import spearmanr
 from simulated_books import ORIGIN, fit_models, get_irregular_models, get_models, simulate_snapshot
 
 from oilcast.errors import OilcastError
-from oilcast.forecasting.copula import compute_quantiles
-from oilcast.forecasting.paths import get_last_date, simulate_paths
 from oilcast.forecasting.table import get_quantiles
 from oilcast.forecasting.targets import find_period_end
 from oilcast.models.base import Model, Steps
 from oilcast.models.levels import LEVELS
+from oilcast.simulation.copula import compute_quantiles
+from oilcast.simulation.paths import get_last_date, simulate_paths
 
 PATH_COUNT = 4000
 CENTRAL_LEVELS = np.isin(LEVELS, [0.05, 0.25, 0.5, 0.75, 0.95])

@@ -10,13 +10,13 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from simulated import PARAMS, make_walk_forward, simulate_oil_markets
 
-from oilcast.data.curves import Curve
 from oilcast.data.snapshot import Snapshot, load_snapshot
 from oilcast.errors import OilcastError
 from oilcast.forecasting.artifact import ModelArtifact
 from oilcast.forecasting.overlay import apply_request, list_input_names
 from oilcast.forecasting.request import MAX_ROWS, build_request_rows, parse_request
 from oilcast.forecasting.table import QUANTILE_COLUMNS
+from oilcast.markets.curves import Curve
 
 TODAY = dt.date(2026, 1, 12)
 SERIES = dict(simulate_oil_markets(920))
@@ -41,7 +41,7 @@ def overlay_rows(rows, base, input_names=("wti",)):
 def forecast_rows(rows, base=None, model="ensemble"):
     artifact = fit_artifact(model)
     base = artifact.series if base is None else base
-    return artifact.forecast(overlay_rows(rows, base, list_input_names(artifact.predictor.recipe)))
+    return artifact.forecast(overlay_rows(rows, base, list_input_names(artifact.predictor.model_spec)))
 
 
 def to_request(series):

@@ -7,14 +7,14 @@ from simulated_books import fit_models, get_irregular_models, get_models, simula
 
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
-from oilcast.forecasting.scenarios import (
+from oilcast.forecasting.table import QUANTILE_COLUMNS
+from oilcast.simulation.scenarios import (
     Scenario,
     apply_scenarios,
     compute_log_shifts,
     get_shocked_price,
     parse_scenarios,
 )
-from oilcast.forecasting.table import QUANTILE_COLUMNS
 
 
 def forecast_under(texts, models=None, tasks=(("daily", [1, 21, 42]), ("monthly", [1, 12]))):

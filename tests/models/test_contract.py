@@ -20,7 +20,7 @@ from oilcast.forecasting.table import COLUMNS, HORIZONS, QUANTILE_COLUMNS
 from oilcast.forecasting.targets import build_targets
 from oilcast.models.catalog import BUILT_IN
 from oilcast.models.state import dump_state, load_state
-from oilcast.params import ModelParams, Range
+from oilcast.params.tuning import ModelParams, Range
 
 NETWORK_SETTINGS = {"epochs": 2, "hidden": 8}
 FAST_SETTINGS = dict.fromkeys(
@@ -117,12 +117,12 @@ def test_too_little_history_is_named(model):
 
 
 def test_both_ends_of_the_search_space_are_valid_settings(model):
-    recipe = ModelSpec.from_params(model, "wti", ["wti"], PARAMS)
-    space = ModelParams(space=recipe.create_model().space).space
+    model_spec = ModelSpec.from_params(model, "wti", ["wti"], PARAMS)
+    space = ModelParams(space=model_spec.create_model().space).space
     assert space or model in ("no_change", "hist_mean")  # these have nothing to set
     for name, values in space.items():
         for value in (values.low, values.high) if isinstance(values, Range) else values:
-            assert recipe.with_settings({name: value}).settings[name] == value
+            assert model_spec.with_settings({name: value}).settings[name] == value
 
 
 def test_a_users_attributes_survive_serialisation():

@@ -15,7 +15,7 @@ from simulated import (
 
 from oilcast.errors import FitError
 from oilcast.evaluation.metrics import crps, is_covered
-from oilcast.params import FeatureParams
+from oilcast.params.forecasting import FeatureParams
 
 NETWORKS = ["rnn", "lstm", "gru", "cnn", "student_lstm", "transformer", "quantile_lstm"]
 # The defaults are regularized for a weak signal, and these data have a strong one.

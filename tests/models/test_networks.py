@@ -26,7 +26,7 @@ from oilcast.models.networks.layers import (
 from oilcast.models.networks.lightning_model import LightningModel
 from oilcast.models.networks.model import Network
 from oilcast.models.networks.optimizer import FusedAdamW
-from oilcast.params import FeatureParams
+from oilcast.params.forecasting import FeatureParams
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 SIGNAL, NOISE = np.random.default_rng(1).normal(0, [[0.01], [0.005]], (2, 1300))

@@ -104,7 +104,7 @@ def test_estimators_kept_as_arrays_predict_as_scikit_learn_does(model):
 
     actual = make_walk_forward(
         model, {"wti": compound_returns(simulate_garch_returns(700)[0])}
-    ).recipe.create_model()
+    ).model_spec.create_model()
     s, inputs = actual.settings, np.random.default_rng(0).normal(size=(1200, 4))
     target = 1 + np.sin(inputs[:, 0]) + inputs[:, 1] * inputs[:, 2]
     expected = {

@@ -4,7 +4,7 @@ import pytest
 from workspaces import SERIES, make_workspace, write_data
 
 from oilcast.data import expectations
-from oilcast.data.validation import ValidationError, find_failing_rows
+from oilcast.data.validation.evaluation import ValidationError, find_failing_rows
 from oilcast.environment import create_context
 from oilcast.pipeline.stages import run_stages
 

@@ -6,8 +6,8 @@ from scipy import stats
 from oilcast.evaluation.metrics import crps
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.models.levels import LEVELS
-from oilcast.params import MonitorParams
-from oilcast.production import checks
+from oilcast.params.production import MonitorParams
+from oilcast.production.monitoring import checks
 
 PARAMS = MonitorParams()
 

@@ -30,7 +30,7 @@ from oilcast.tracking import registration
 NAME = "oilcast-brent-daily"
 # Loads the libraries, reports that it is ready, and runs a stage for each line of input.
 STAGE_RUNNER = """
-import sys, mlflow, oilcast.production.promotion, oilcast.pipeline.forecast
+import sys, mlflow, oilcast.production.promotion.promote, oilcast.pipeline.forecast
 from oilcast.environment import create_context
 from oilcast.pipeline.stages import run_stages
 print("ready", flush=True)

@@ -6,8 +6,8 @@ from statsmodels.stats.multitest import multipletests
 
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.models.levels import LEVELS
-from oilcast.params import GateParams
-from oilcast.production.gate import select_challenger, select_lowest_crps
+from oilcast.params.forecasting import GateParams
+from oilcast.production.promotion.gate import select_challenger, select_lowest_crps
 
 ROW_COUNT = 1500
 SIGNAL, NOISE = np.random.default_rng(0).normal(size=(2, 2, ROW_COUNT))

@@ -9,7 +9,7 @@ import pytest
 from oilcast.errors import OilcastError
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.models.levels import LEVELS
-from oilcast.production.ledger import (
+from oilcast.production.monitoring.ledger import (
     FORMAT_1_TYPES,
     LEDGER_COLUMNS,
     append_to_ledger,

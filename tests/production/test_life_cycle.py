@@ -26,8 +26,8 @@ from oilcast.environment import create_context
 from oilcast.errors import OilcastError
 from oilcast.forecasting.artifact import ModelArtifact
 from oilcast.forecasting.table import QUANTILE_COLUMNS
-from oilcast.production import promotion
-from oilcast.production.promotion import refit_champions
+from oilcast.production.promotion import promote as promotion
+from oilcast.production.promotion.promote import refit_champions
 from oilcast.runtime.files import hash_path
 from oilcast.tracking.packaging import ARTIFACT_PATH
 
@@ -104,7 +104,7 @@ def test_gate_moves_all_samplings_and_the_previous_champion_becomes_challenger(p
         description = registry.store.client.get_model_version(model.name, model.champion.number).description
         assert description.startswith("ensemble, promoted: beat garch")
     daily, monthly = list_champions(promoted_root)
-    assert daily.recipe_id == monthly.recipe_id
+    assert daily.spec_id == monthly.spec_id
     assert (daily.figures["audit"], daily.figures["candidates"]) == ("passed", 2)
     assert daily.figures["p_better_holm"] < 0.05
     assert list(monthly.figures["crps_ratio"]) == ["1", "3", "6", "12"]
@@ -129,7 +129,7 @@ def test_new_day_writes_nothing_to_mlflow_and_does_not_import_it(promoted_root):
     run_stages(promoted_root)
     script = (
         "import sys; from oilcast import api; from oilcast.environment import create_context; "
-        "from oilcast.production.promotion import refit_champions; "
+        "from oilcast.production.promotion.promote import refit_champions; "
         "api.promote(); api.forecast(); assert refit_champions(create_context()) == []; "
         "assert 'mlflow' not in sys.modules"
     )
@@ -233,8 +233,8 @@ def test_corrected_lag_removes_the_champion_that_depended_on_it(promoted_root):
 def test_champion_whose_class_or_setting_was_removed_is_replaced(promoted_root, change):
     client = open_registry(promoted_root).store.client
     for version in list_champions(promoted_root):
-        recipe = json.dumps(json.loads(version.tags["recipe_json"]) | change)
-        for key, value in {"recipe_json": recipe, "recipe": "obsolete", "fit": "obsolete"}.items():
+        model_spec = json.dumps(json.loads(version.tags["recipe_json"]) | change)
+        for key, value in {"recipe_json": model_spec, "recipe": "obsolete", "fit": "obsolete"}.items():
             client.set_model_version_tag(version.name, version.number, key, value)
     assert "Removed champion ensemble" in api.promote(model="garch", force="A trial")[0]
     assert list_champion_models(promoted_root) == ["garch", "garch"]
@@ -253,9 +253,9 @@ def test_refit_carries_the_present_unit(workspace_root):
     registry = open_registry(workspace_root)
     (version,) = registry.list_champions()
     artifact = ModelArtifact.read(registry.get_model_directory(version) / ARTIFACT_PATH)
-    assert [recipe.series["brent"].unit for recipe in (version.recipe, artifact.predictor.recipe)] == [
-        "usd/t"
-    ] * 2
+    assert [
+        model_spec.series["brent"].unit for model_spec in (version.model_spec, artifact.predictor.model_spec)
+    ] == ["usd/t"] * 2
 
 
 def test_rollback_refits_a_champion_from_an_earlier_year(workspace_root):

@@ -12,8 +12,8 @@ from oilcast import api
 from oilcast.cli.main import app
 from oilcast.environment import create_context
 from oilcast.forecasting.table import QUANTILE_COLUMNS
-from oilcast.production.ledger import append_to_ledger
-from oilcast.production.monitoring import build_check_table, run_checks
+from oilcast.production.monitoring.ledger import append_to_ledger
+from oilcast.production.monitoring.monitor import build_check_table, run_checks
 
 BRENT = SERIES["brent"]
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oilcast.errors import OilcastError
-from oilcast.production.gate import Evidence, GateResult
-from oilcast.production.plan import (
+from oilcast.production.promotion.gate import Evidence, GateResult
+from oilcast.production.promotion.plan import (
     Candidate,
     ChampionCheck,
     FitStatus,
@@ -23,7 +23,7 @@ from oilcast.tracking.versions import PromotionRecord, RegisteredModel, Version
 
 SAMPLINGS = ("daily", "weekly", "monthly")
 CANDIDATES = {name: Candidate(name, f"{name}-id") for name in ("garch", "ridge", "ensemble")}
-EVALUATED = frozenset({"key", *(candidate.recipe_id for candidate in CANDIDATES.values())})
+EVALUATED = frozenset({"key", *(candidate.spec_id for candidate in CANDIDATES.values())})
 
 
 def build_version(model, sampling="daily", number=1):

@@ -23,11 +23,11 @@ from oilcast.backtesting.outputs import Outputs
 from oilcast.environment import create_context
 from oilcast.evaluation.metrics import crps
 from oilcast.pipeline import stages
-from oilcast.production.checks import Finding
-from oilcast.production.ledger import read_ledger
+from oilcast.production.monitoring.checks import Finding
+from oilcast.production.monitoring.ledger import read_ledger
 from oilcast.production.report import Report, save_report
 from oilcast.reporting.outlook import Outlook
-from oilcast.risk.positions import read_positions
+from oilcast.risk.book.reader import read_positions
 from oilcast.runtime.files import read_json, write_json
 
 MARKUP = '<img src="x" onerror="alert(1)"></script><b id="injected">'

@@ -83,7 +83,7 @@ def test_runs_and_recipes_are_readable(released_root):
     registry = open_registry(released_root)
     versions = registry.list_versions(DAILY_NAME)
     assert [version.model for version in versions] == DAILY_MODELS
-    assert [version.recipe.id for version in versions] == [version.recipe_id for version in versions]
+    assert [version.model_spec.id for version in versions] == [version.spec_id for version in versions]
     client = registry.store.client
     assert all(client.list_artifacts(version.run_id, "forecasts") for version in versions)
     assert (

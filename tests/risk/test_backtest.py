@@ -15,14 +15,14 @@ from simulated_books import (
     simulate_snapshot,
 )
 
-from oilcast.data.curves import Curve
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
 from oilcast.forecasting.table import COLUMNS, QUANTILE_COLUMNS
-from oilcast.risk.backtest import backtest_book
-from oilcast.risk.joint_scores import compute_energy_score, compute_variogram_score
-from oilcast.risk.portfolio import compute_risk
-from oilcast.risk.replay import ReplayPredictor
+from oilcast.markets.curves import Curve
+from oilcast.risk.var.backtest import backtest_book
+from oilcast.risk.var.joint_scores import compute_energy_score, compute_variogram_score
+from oilcast.risk.var.portfolio import compute_risk
+from oilcast.risk.var.replay import ReplayPredictor
 from oilcast.runtime.executors import run_serially
 
 SPREAD = ("long,wti,spot,1000", "short,brent,spot,-1000")

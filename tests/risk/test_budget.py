@@ -8,11 +8,11 @@ from simulated_books import (
     simulate_snapshot,
 )
 
-from oilcast.data.curves import Curve
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
-from oilcast.forecasting.scenarios import parse_scenarios
+from oilcast.markets.curves import Curve
 from oilcast.risk.budget import compute_budget
+from oilcast.simulation.scenarios import parse_scenarios
 
 FUEL = "fuel,jet,physical,-42000,gal,2024-04,2024-09"
 OUTPUT = "output,wti,physical,1000,bbl,2024-04,2024-06"

@@ -6,10 +6,10 @@ import QuantLib as ql
 from scipy.stats import norm
 from simulated_books import ORIGIN, get_models, make_book
 
-from oilcast.risk.legs import split_book
-from oilcast.risk.options import price_option
-from oilcast.risk.portfolio import value_book
-from oilcast.risk.valuation import list_book_factors
+from oilcast.risk.valuation.legs import split_book
+from oilcast.risk.valuation.options import price_option
+from oilcast.risk.var.exposures import list_book_factors
+from oilcast.risk.var.portfolio import value_book
 
 
 def price_with_quantlib(

@@ -5,15 +5,15 @@ import pandas as pd
 import pytest
 from simulated_books import ORIGIN, fit_models, get_irregular_models, get_models, make_book, simulate_snapshot
 
-from oilcast.data.curves import Curve
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
-from oilcast.forecasting.factors import Factor
-from oilcast.forecasting.paths import simulate_paths
-from oilcast.forecasting.scenarios import parse_scenarios
+from oilcast.markets.curves import Curve
 from oilcast.risk.measures import add_risk_measures
-from oilcast.risk.portfolio import compute_risk
-from oilcast.risk.stress import PastPrices
+from oilcast.risk.var.portfolio import compute_risk
+from oilcast.risk.var.stress import PastPrices
+from oilcast.simulation.factors import Factor
+from oilcast.simulation.paths import simulate_paths
+from oilcast.simulation.scenarios import parse_scenarios
 
 SPREAD = ("long,wti,spot,1000", "short,brent,spot,-1000")
 

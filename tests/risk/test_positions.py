@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from simulated_books import make_book
 
 from oilcast.errors import OilcastError
-from oilcast.risk.book import Position
-from oilcast.risk.positions import MAX_POSITIONS, read_positions
+from oilcast.risk.book.position import Position
+from oilcast.risk.book.reader import MAX_POSITIONS, read_positions
 
 CLEAN = """name,market,instrument,quantity,unit,start,end,strike,volatility
 tank,wti,spot,200000,bbl,,,,

@@ -22,7 +22,7 @@ from workspaces import (
 from oilcast import api
 from oilcast.environment import create_context
 from oilcast.errors import OilcastError
-from oilcast.production.promotion import refit_champions
+from oilcast.production.promotion.promote import refit_champions
 from oilcast.serving import pool as pool_module
 from oilcast.serving.pool import ChampionPool
 

@@ -24,7 +24,7 @@ from oilcast.environment import create_context
 from oilcast.errors import OilcastError
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.pipeline import stages
-from oilcast.production.promotion import refit_champions
+from oilcast.production.promotion.promote import refit_champions
 
 NAME = "oilcast-brent-daily"
 NUMERIC_COLUMNS = ["last", "mean", *QUANTILE_COLUMNS]

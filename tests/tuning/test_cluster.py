@@ -3,7 +3,7 @@
 import pytest
 
 from oilcast.errors import OilcastError
-from oilcast.params import ComputeParams
+from oilcast.params.tuning import ComputeParams
 from oilcast.tuning.cluster import LOOPBACK_ENVIRONMENT, Cluster
 
 

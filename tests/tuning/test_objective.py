@@ -9,7 +9,8 @@ from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError, ShortHistoryError
 from oilcast.forecasting.cache import Cache
 from oilcast.forecasting.specification import ModelSpec
-from oilcast.params import BacktestParams, ModelParams, TuneParams
+from oilcast.params.forecasting import BacktestParams
+from oilcast.params.tuning import ModelParams, TuneParams
 from oilcast.tuning.objective import create_search
 
 SERIES = simulate_oil_markets(2200)  # 2010 to mid-2018

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oilcast.params import Range, TuneParams
+from oilcast.params.tuning import Range, TuneParams
 from oilcast.tuning.search import Search, best_of
 from oilcast.tuning.space import is_in_space, list_grid_points
 

@@ -11,7 +11,8 @@ import pytest
 
 from oilcast.errors import FitError, OilcastError
 from oilcast.forecasting.cache import Cache
-from oilcast.params import ComputeParams, Range, TuneParams, load_params
+from oilcast.params import load_params
+from oilcast.params.tuning import ComputeParams, Range, TuneParams
 from oilcast.runtime.executors import run_parallel
 from oilcast.tuning.cluster import MAX_RETRIES, Cluster, open_executor
 from oilcast.tuning.search import Search, best_of, run_searches

@@ -59,7 +59,7 @@ def test_user_model_is_tuned_tracked_registered_without_pickle_and_served(model,
 
     registry = open_registry(workspace)
     (champion,) = registry.list_active_champions()
-    assert champion.model == model and sweep.best.items() <= champion.recipe.settings.items()
+    assert champion.model == model and sweep.best.items() <= champion.model_spec.settings.items()
     assert champion.tuned_until.year == sweep.folds[-1]
     client, experiment_id = registry.store.client, registry.store.get_experiment_id("brent-sweeps")
     (run,) = client.search_runs([experiment_id], f"tags.model = '{model}' and tags.trial = '1'")

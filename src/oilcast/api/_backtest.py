@@ -12,7 +12,7 @@ from oilcast.context import DataSource
 from oilcast.environment import create_context
 from oilcast.errors import OilcastError
 from oilcast.models.base import Model
-from oilcast.params import Sampling
+from oilcast.params.base import Sampling
 
 if TYPE_CHECKING:
     from oilcast.backtesting.audit import Probe
@@ -54,12 +54,12 @@ def backtest(
         raise OilcastError("direct and real_time cannot be combined: a nowcast needs daily prices. Drop one.")
     context, started = create_context(data), time.perf_counter()
     params, snapshot = context.params, context.snapshot
-    recipe = ModelSpec.from_params(model, market, snapshot, params, settings)
+    model_spec = ModelSpec.from_params(model, market, snapshot, params, settings)
     best_settings = (
-        get_best_settings(Outputs(context.require_workspace()), recipe.model, market) if tuned else {}
+        get_best_settings(Outputs(context.require_workspace()), model_spec.model, market) if tuned else {}
     )
-    recipe = recipe.with_settings(best_settings | (settings or {}))
-    history = recipe.build_history(snapshot, sampling if direct else None)
+    model_spec = model_spec.with_settings(best_settings | (settings or {}))
+    history = model_spec.build_history(snapshot, sampling if direct else None)
     start, end = start or params.backtest.start, end or params.backtest.end
     if best_settings and start and start < (earliest := params.backtest.start or get_default_start(history)):
         raise OilcastError(
@@ -70,13 +70,13 @@ def backtest(
     # A class that was passed in may exist only in this process, so it is not sent to a cluster.
     executors = open_model_executor(model, params) if isinstance(model, str) else nullcontext(run_parallel)
     with executors as executor:
-        walk = WalkForward(recipe, history, context.cache, executor, one_step)
+        walk = WalkForward(model_spec, history, context.cache, executor, one_step)
         targets = walk.list_targets([sampling], horizons, start, end, every_origin)
         table = forecast_real_time(walk, snapshot, targets) if real_time else walk.forecast(targets)
     for note in snapshot.notes:
         print_note(note)
     if context.workspace and track:
-        from oilcast.production.publishing import publish_backtest
+        from oilcast.production.promotion.publishing import publish_backtest
 
         tags = {"real_time": "true"} if real_time else None
         publish_backtest(context, walk, table, duration_seconds=time.perf_counter() - started, tags=tags)
@@ -91,12 +91,12 @@ def audit(
     from oilcast.forecasting.specification import ModelSpec
 
     context = create_context(data)
-    recipe = ModelSpec.from_params(model, market, context.snapshot, context.params)
-    for name in recipe.drivers:
+    model_spec = ModelSpec.from_params(model, market, context.snapshot, context.params)
+    for name in model_spec.drivers:
         context.snapshot.is_mistimed(name, market)  # adds the note that names the cause
         if causes := [note for note in context.snapshot.notes if note.startswith(f"{name} is not used")]:
             raise OilcastError(f"The audit failed. {causes[0]}")
-    return audit_look_ahead(recipe, context.snapshot, dates)
+    return audit_look_ahead(model_spec, context.snapshot, dates)
 
 
 def list_models() -> dict[str, str]:

@@ -28,6 +28,6 @@ def monitor(as_of: dt.date | None = None) -> pd.DataFrame:
 
     `as_of` excludes later prices and forecasts, and replaces today's date.
     """
-    from oilcast.production.monitoring import build_check_table, run_checks
+    from oilcast.production.monitoring.monitor import build_check_table, run_checks
 
     return build_check_table(run_checks(create_context(), as_of))

@@ -11,7 +11,8 @@ import pandas as pd
 
 from oilcast.environment import create_context
 from oilcast.errors import OilcastError
-from oilcast.params import ExpiryRule, Params, Release, SeriesParams, Transform, Unit
+from oilcast.params import Params
+from oilcast.params.series import ExpiryRule, Release, SeriesParams, Transform, Unit
 
 if TYPE_CHECKING:
     from oilcast.context import DataSource
@@ -103,9 +104,9 @@ def add_data(
     With `correct`, its values overwrite the stored ones for all past forecasts too. With `replace`, the
     stored values are discarded. The other arguments are keys of the series' entry in params.yaml.
     """
-    from oilcast.data.importing import apply_import, plan_import
-    from oilcast.data.inputs import encode_object
     from oilcast.data.snapshot import load_snapshot
+    from oilcast.data.storage.importing import apply_import, plan_import
+    from oilcast.data.storage.inputs import encode_object
     from oilcast.workspace.versioning import track_data
 
     if correct and replace:
@@ -166,7 +167,7 @@ def _find_models_using(
     name: str, snapshot: Snapshot, params: Params
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The models in params.yaml that take the driver or curve `name` as an input, and notes on its use."""
-    from oilcast.data.directory import get_curve_market
+    from oilcast.data.storage.directory import get_curve_market
     from oilcast.features.builder import list_markets
     from oilcast.features.history import MIN_DRIVER_YEARS
     from oilcast.forecasting.specification import ModelSpec

@@ -13,7 +13,7 @@ from oilcast.errors import OilcastError, suggest_name
 from oilcast.evaluation.leaderboard import AlignedForecasts, iter_aligned_forecasts, leaderboard
 from oilcast.evaluation.metrics import crps, score
 from oilcast.models.base import Model
-from oilcast.params import Sampling
+from oilcast.params.base import Sampling
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

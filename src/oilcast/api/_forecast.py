@@ -38,10 +38,10 @@ def forecast(
     `touch` adds the probability that a close reaches that price by each target.
     `attrs["notes"]` lists the inputs that were ignored.
     """
-    from oilcast.forecasting.scenarios import apply_scenarios, list_required_markets, parse_scenarios
     from oilcast.production.live import LiveOptions, forecast_champions, load_live_models
     from oilcast.risk.measures import add_risk_measures
     from oilcast.risk.simulation import add_touch_probabilities
+    from oilcast.simulation.scenarios import apply_scenarios, list_required_markets, parse_scenarios
 
     context, parsed = create_context(data), parse_scenarios(scenarios)
     options = LiveOptions(model, prices or {}, as_of, real_time)

@@ -6,6 +6,6 @@ from oilcast.models.base import Model, Steps
 from oilcast.models.levels import LEVELS
 from oilcast.models.networks.lightning_model import LightningModel
 from oilcast.models.networks.model import Network
-from oilcast.params import Strict as Settings
+from oilcast.params.base import Strict as Settings
 
 __all__ = ["LEVELS", "History", "LightningModel", "Model", "Network", "OilcastError", "Settings", "Steps"]

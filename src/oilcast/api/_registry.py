@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from oilcast.environment import create_context
-from oilcast.params import Sampling
+from oilcast.params.base import Sampling
 
 __all__ = ["promote", "restore", "rollback", "ui"]
 
@@ -21,14 +21,14 @@ def promote(
     lowest one-step CRPS. With `force`, `sampling` moves one registered model only. Returns a line for each
     market.
     """
-    from oilcast.production import promotion
+    from oilcast.production.promotion import promote as promotion
 
     return promotion.promote(create_context(), market, sampling, model=model, force=force)
 
 
 def rollback(market: str | None = None, sampling: Sampling | None = None) -> str:
     """Restore the previous champion of a market (by default WTI), or of one of its samplings."""
-    from oilcast.production.rollback import roll_back
+    from oilcast.production.promotion.rollback import roll_back
 
     return "\n".join(roll_back(create_context(), market, sampling))
 

@@ -1,4 +1,4 @@
-"""Paths, portfolio risk and budgets."""
+"""Portfolio risk and its backtest."""
 
 import datetime as dt
 from collections.abc import Iterable, Sequence
@@ -11,51 +11,12 @@ from oilcast.models.base import Model
 
 if TYPE_CHECKING:
     from oilcast.production.live import LiveModel
-    from oilcast.risk.backtest import BookBacktest
-    from oilcast.risk.book import Book
-    from oilcast.risk.budget import BudgetResult
-    from oilcast.risk.portfolio import RiskResult
-    from oilcast.risk.positions import PositionsSource
-    from oilcast.risk.simulation import SimulationResult
+    from oilcast.risk.book.position import Book
+    from oilcast.risk.book.reader import PositionsSource
+    from oilcast.risk.var.backtest import BookBacktest
+    from oilcast.risk.var.portfolio import RiskResult
 
-__all__ = ["backtest_risk", "budget", "risk", "simulate"]
-
-
-def simulate(
-    markets: str | Sequence[str] | None = None,
-    *,
-    paths: int = 1000,
-    days: int = 21,
-    contracts: int = 0,
-    scenarios: str | Sequence[str] = (),
-    touches: str | Sequence[str] = (),
-    seed: int | None = None,
-    data: DataSource | None = None,
-    model: str | type[Model] | None = None,
-) -> SimulationResult:
-    """Joint paths of `markets`, by default all, and of the nearest `contracts` on each one's curve.
-
-    `.table` has rows of path, date, market and price. `.touches` has the probability that a close reaches
-    each of `touches`, which are written as scenarios are: "wti=80", "wti=-20%" or "wti=80@2026-06-30".
-    """
-    from oilcast.forecasting.scenarios import list_required_markets, parse_scenarios
-    from oilcast.production.live import load_live_models
-    from oilcast.risk.simulation import parse_touches, simulate_markets
-
-    context, parsed, barriers = create_context(data), parse_scenarios(scenarios), parse_touches(touches)
-    names = [markets] if isinstance(markets, str) else list(dict.fromkeys(markets or ()))
-    models = load_live_models(context, list_required_markets(names, parsed) if names else None, model=model)
-    result = simulate_markets(
-        models,
-        names or list(models),
-        path_count=paths,
-        day_count=days,
-        contract_count=contracts,
-        scenarios=parsed,
-        touches=barriers,
-        seed=context.params.seed if seed is None else seed,
-    )
-    return replace(result, notes=(*result.notes, *_list_caveats(context, models.values())))
+__all__ = ["backtest_risk", "risk"]
 
 
 def risk(
@@ -71,9 +32,9 @@ def risk(
 
     `positions` is a CSV or xlsx file, a DataFrame or a list of records. `horizons` are in trading days.
     """
-    from oilcast.forecasting.scenarios import parse_scenarios
-    from oilcast.risk.portfolio import compute_risk
-    from oilcast.risk.positions import read_positions
+    from oilcast.risk.book.reader import read_positions
+    from oilcast.risk.var.portfolio import compute_risk
+    from oilcast.simulation.scenarios import parse_scenarios
 
     context, book, parsed = create_context(data), read_positions(positions), parse_scenarios(scenarios)
     models = _load_book_models(context, book, [scenario.market for scenario in parsed], model)
@@ -104,8 +65,8 @@ def backtest_risk(
     `benchmarks` adds historical simulation, RiskMetrics and filtered historical simulation.
     """
     from oilcast.errors import OilcastError
-    from oilcast.risk.backtest import backtest_book
-    from oilcast.risk.positions import read_positions
+    from oilcast.risk.book.reader import read_positions
+    from oilcast.risk.var.backtest import backtest_book
 
     context, book = create_context(data), read_positions(positions)
     models = _load_book_models(context, book, (), model)
@@ -133,37 +94,6 @@ def backtest_risk(
         else []
     )
     return replace(result, notes=(*result.notes, *caveats, *context.snapshot.notes))
-
-
-def budget(
-    positions: PositionsSource,
-    confidence: float = 0.95,
-    *,
-    scenarios: str | Sequence[str] = (),
-    hedges: str | Sequence[str] = (),
-    data: DataSource | None = None,
-    model: str | type[Model] | None = None,
-) -> BudgetResult:
-    """Cash flows by month, quarter and year, with and without the hedges (`.table`).
-
-    `.hedges` has the hedge ratios that minimise cash flow at risk, for the book's markets and for `hedges`.
-    """
-    from oilcast.forecasting.scenarios import list_required_markets, parse_scenarios
-    from oilcast.risk.budget import compute_budget
-    from oilcast.risk.positions import read_positions
-
-    context, book, parsed = create_context(data), read_positions(positions), parse_scenarios(scenarios)
-    hedge_markets = [hedges] if isinstance(hedges, str) else hedges
-    models = _load_book_models(context, book, list_required_markets(hedge_markets, parsed), model)
-    result = compute_budget(
-        models,
-        book,
-        confidence=confidence,
-        scenarios=parsed,
-        hedge_markets=hedge_markets,
-        seed=context.params.seed,
-    )
-    return replace(result, notes=(*result.notes, *_list_caveats(context, models.values())))
 
 
 def _load_book_models(

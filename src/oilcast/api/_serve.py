@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oilcast.environment import create_context
-from oilcast.params import Sampling
+from oilcast.params.base import Sampling
 
 if TYPE_CHECKING:
     from oilcast.tracking.versions import Version

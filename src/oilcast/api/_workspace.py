@@ -22,7 +22,7 @@ def upgrade() -> list[str]:
 
     The user's own stages and edits are kept, and the previous dvc.yaml is saved as a backup.
     """
-    from oilcast.production.ledger import migrate_ledger
+    from oilcast.production.monitoring.ledger import migrate_ledger
     from oilcast.workspace.upgrade import upgrade_pipeline
 
     workspace = create_context().require_workspace()

@@ -11,15 +11,15 @@ import pandas as pd
 
 from oilcast.backtesting.real_time import TARGET_KEY, forecast_real_time
 from oilcast.backtesting.walk_forward import WalkForward, get_first_fit_year, get_year
-from oilcast.data.calendars import get_release_dates
 from oilcast.data.parsing.reader import read_series
-from oilcast.data.periods import DAY, STEPS_PER_YEAR, get_period_end, infer_period, to_days
 from oilcast.data.snapshot import Snapshot
 from oilcast.features.builder import list_samplings
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.forecasting.targets import build_targets
-from oilcast.params import SeriesParams
+from oilcast.markets.calendars import get_release_dates
+from oilcast.markets.periods import DAY, STEPS_PER_YEAR, get_period_end, infer_period, to_days
+from oilcast.params.series import SeriesParams
 from oilcast.runtime.console import track_progress
 from oilcast.runtime.executors import run_parallel, run_serially
 
@@ -40,12 +40,12 @@ class Probe:
         return f"data after {self.date} {self.future}: of {self.forecasts} earlier forecasts, {outcome}"
 
 
-def audit_look_ahead(recipe: ModelSpec, snapshot: Snapshot, dates: int = 3) -> list[Probe]:
+def audit_look_ahead(model_spec: ModelSpec, snapshot: Snapshot, dates: int = 3) -> list[Probe]:
     """Probes at dates spread over the latest full year, and one of the real-time forecast at the last.
 
     Each writes raw files, reads them, fits and forecasts, with no cache.
     """
-    history = recipe.build_history(snapshot)
+    history = model_spec.build_history(snapshot)
     year = max(get_first_fit_year(history), int(get_year(history.dates[-1])) - 1)
     rows = np.flatnonzero(get_year(history.dates) == year)
     year_dates = history.dates[rows[rows < len(history) - 1] if len(rows) > 1 else rows]
@@ -57,24 +57,25 @@ def audit_look_ahead(recipe: ModelSpec, snapshot: Snapshot, dates: int = 3) -> l
     )
     cases = [(cut, future) for cut in cuts for future in (CHANGED, REMOVED)]
     is_delayed = (
-        recipe.series[recipe.market].release not in (None, "same_day") and history.frequency == "daily"
+        model_spec.series[model_spec.market].release not in (None, "same_day")
+        and history.frequency == "daily"
     )
     # In a year's first days no price of it is released, so the real-time forecast is another year's fit's.
     if is_delayed and cuts[-1] > year_dates[0] + 14 * DAY:
         cases.append((cuts[-1], UNRELEASED))
     real_time_origins = origins[(origins <= cuts[-1]) & (origins > cuts[-1] - 14 * DAY)]
 
-    snapshot = recipe.select_inputs(snapshot)
-    run = partial(_forecast_from_files, recipe, origins=origins, real_time_origins=None)
+    snapshot = model_spec.select_inputs(snapshot)
+    run = partial(_forecast_from_files, model_spec, origins=origins, real_time_origins=None)
     run_real_time = partial(
-        _forecast_from_files, recipe, origins=origins, real_time_origins=real_time_origins
+        _forecast_from_files, model_spec, origins=origins, real_time_origins=real_time_origins
     )
     jobs = [partial(run_real_time if cases[-1][1] == UNRELEASED else run, snapshot)]
     for cut, future in cases:
-        perturbed = _perturb_future(snapshot, recipe, cut, future)
+        perturbed = _perturb_future(snapshot, model_spec, cut, future)
         jobs.append(partial(run_real_time if future == UNRELEASED else run, perturbed))
     original, *results = track_progress(
-        run_parallel(jobs), f"{recipe.market} {recipe.model}: audit", len(jobs)
+        run_parallel(jobs), f"{model_spec.market} {model_spec.model}: audit", len(jobs)
     )
     probes = []
     for (cut, future), result in zip(cases, results, strict=True):
@@ -95,11 +96,11 @@ def _compute_publication_dates(values: pd.Series, spec: SeriesParams, is_market:
     ) * DAY
 
 
-def _perturb_future(snapshot: Snapshot, recipe: ModelSpec, cut: np.datetime64, future: str) -> Snapshot:
+def _perturb_future(snapshot: Snapshot, model_spec: ModelSpec, cut: np.datetime64, future: str) -> Snapshot:
     random, series, curves = np.random.default_rng(0), {}, {}
     for name, values in sorted(snapshot.items()):
-        spec = recipe.series.get(name, SeriesParams())
-        known_dates = _compute_publication_dates(values, spec, name == recipe.market)
+        spec = model_spec.series.get(name, SeriesParams())
+        known_dates = _compute_publication_dates(values, spec, name == model_spec.market)
         if future == UNRELEASED:
             known_dates = np.maximum(known_dates, get_release_dates(to_days(values.index), spec.release))
         if future != REMOVED:
@@ -116,7 +117,7 @@ def _perturb_future(snapshot: Snapshot, recipe: ModelSpec, cut: np.datetime64, f
 
 
 def _forecast_from_files(
-    recipe: ModelSpec, snapshot: Snapshot, origins: np.ndarray, real_time_origins: np.ndarray | None
+    model_spec: ModelSpec, snapshot: Snapshot, origins: np.ndarray, real_time_origins: np.ndarray | None
 ) -> dict[str, pd.DataFrame]:
     # A model that opens data/ itself reads the altered files.
     with tempfile.TemporaryDirectory() as directory, chdir(directory):
@@ -125,7 +126,7 @@ def _forecast_from_files(
         for name, file in files.items():
             snapshot[name].rename("value").to_csv(file, index_label="date")
         snapshot = replace(snapshot, series={name: read_series(file) for name, file in files.items()})
-        walk = WalkForward(recipe, recipe.build_history(snapshot), executor=run_serially)
+        walk = WalkForward(model_spec, model_spec.build_history(snapshot), executor=run_serially)
         history = walk.history
         rows = np.flatnonzero(np.isin(history.dates, origins))
         parts = [build_targets(history, sampling, rows=rows) for sampling in list_samplings(history)]

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from oilcast.backtesting.walk_forward import WalkForward, get_first_fit_year, get_year
-from oilcast.data.periods import to_days
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import ShortHistoryError
 from oilcast.features.history import History
@@ -18,7 +17,9 @@ from oilcast.forecasting.cache import Cache
 from oilcast.forecasting.predictor import Predictor, build_forecast_table
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import build_spans, find_period_end
-from oilcast.params import Params, Sampling, load_params
+from oilcast.markets.periods import to_days
+from oilcast.params import Params, load_params
+from oilcast.params.base import Sampling
 from oilcast.runtime.executors import Executor, run_parallel
 from oilcast.runtime.files import hash_values
 from oilcast.runtime.fingerprint import hash_package_code
@@ -27,7 +28,7 @@ TARGET_KEY = ["sampling", "origin", "horizon"]
 
 
 def backtest_real_time(
-    recipe: ModelSpec,
+    model_spec: ModelSpec,
     snapshot: Snapshot,
     cache: Cache,
     samplings: Sequence[Sampling] = ("daily",),
@@ -38,7 +39,7 @@ def backtest_real_time(
     executor: Executor = run_parallel,
 ) -> pd.DataFrame:
     """The forecast table, with `observed_date` and `observed_price`. Each year's rows are cached."""
-    walk = WalkForward(recipe, recipe.build_history(snapshot), cache, executor)
+    walk = WalkForward(model_spec, model_spec.build_history(snapshot), cache, executor)
     return forecast_real_time(
         walk, snapshot, walk.list_targets(samplings, horizons, start, end, every_origin)
     )
@@ -46,9 +47,9 @@ def backtest_real_time(
 
 def forecast_real_time(walk: WalkForward, snapshot: Snapshot, targets: pd.DataFrame) -> pd.DataFrame:
     """`targets` are the same-day backtest's. Origins before the first fit's release are dropped."""
-    recipe, cache = walk.recipe, walk.cache
-    params = snapshot.params or load_params().model_copy(update={"series": recipe.series})
-    snapshot = recipe.select_inputs(snapshot)
+    model_spec, cache = walk.model_spec, walk.cache
+    params = snapshot.params or load_params().model_copy(update={"series": model_spec.series})
+    snapshot = model_spec.select_inputs(snapshot)
 
     by_year = {int(year): part for year, part in targets.groupby(get_year(targets["origin"]))}
     keys = {
@@ -69,7 +70,7 @@ def forecast_real_time(walk: WalkForward, snapshot: Snapshot, targets: pd.DataFr
     forecasts = [pd.read_parquet(io.BytesIO(contents[year])) for year in by_year]
     if not (forecasts := [table for table in forecasts if len(table)]):
         raise ShortHistoryError(
-            f"No price of {recipe.market} in {first_year} had been released. Use a later end."
+            f"No price of {model_spec.market} in {first_year} had been released. Use a later end."
         )
     table = pd.concat(forecasts, ignore_index=True)
     # Outcomes arrive after the forecasts were cached.
@@ -87,7 +88,7 @@ def _forecast_year(walk: WalkForward, snapshot: Snapshot, params: Params, target
     parts, values = [], []
     for _, part in targets.groupby(release_counts):
         known = snapshot.as_of(to_days(part["origin"]).max(), params, real_time=True)
-        history = walk.recipe.build_live_history(known)
+        history = walk.model_spec.build_live_history(known)
         observed_row = history.observed_count - 1
         if (year := int(get_year(history.dates[observed_row]))) < first_year:
             continue
@@ -103,7 +104,7 @@ def _forecast_year(walk: WalkForward, snapshot: Snapshot, params: Params, target
     if not parts:
         return pd.DataFrame().to_parquet()
     rebased = pd.concat(parts, ignore_index=True)
-    table = build_forecast_table(walk.recipe, rebased, np.concatenate(values))
+    table = build_forecast_table(walk.model_spec, rebased, np.concatenate(values))
     return pd.concat([table, rebased[["observed_date", "observed_price"]]], axis=1).to_parquet(
         use_dictionary=False
     )

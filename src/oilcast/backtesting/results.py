@@ -7,7 +7,8 @@ import pandas as pd
 from oilcast.backtesting.walk_forward import WalkForward, get_year
 from oilcast.features.builder import list_samplings
 from oilcast.features.history import History
-from oilcast.params import Params, Sampling
+from oilcast.params import Params
+from oilcast.params.base import Sampling
 
 
 class FitDescription(TypedDict):
@@ -41,7 +42,7 @@ def describe_fits(walk: WalkForward, table: pd.DataFrame) -> dict[str, Any]:
             )
         )
     return {
-        "recipe": walk.recipe.model_dump(mode="json"),
+        "recipe": walk.model_spec.model_dump(mode="json"),
         "error": None,
         "history": walk.history.fingerprint,
         "fits": fits,

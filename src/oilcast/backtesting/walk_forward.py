@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oilcast.data.periods import MIN_TRAINING_ROWS
 from oilcast.errors import ShortHistoryError
 from oilcast.features.history import History
 from oilcast.forecasting.cache import Cache
 from oilcast.forecasting.predictor import Predictor, build_forecast_table, fit_state, load_fitted_model
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import SPAN_COLUMNS, build_targets
+from oilcast.markets.periods import MIN_TRAINING_ROWS
 from oilcast.models.catalog import hash_model_libraries
-from oilcast.params import Sampling
+from oilcast.params.base import Sampling
 from oilcast.runtime.console import track_progress
 from oilcast.runtime.executors import Executor, run_parallel
 from oilcast.runtime.files import hash_values
@@ -55,7 +55,7 @@ def get_first_fit_year(history: History) -> int:
 
 @dataclass
 class WalkForward:
-    recipe: ModelSpec
+    model_spec: ModelSpec
     history: History
     cache: Cache = field(default_factory=Cache)  # of fits
     executor: Executor = run_parallel
@@ -68,7 +68,7 @@ class WalkForward:
     _training_histories: dict[int, History] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.history = self.recipe.narrow_history(self.history)
+        self.history = self.model_spec.narrow_history(self.history)
         self.steps = 1 if self.one_step else self.history.calendar.max_steps
 
     def backtest(
@@ -113,7 +113,7 @@ class WalkForward:
         ]
         values = np.concatenate(list(self.run_jobs(jobs, "forecasts")))
         order = np.argsort(np.concatenate(list(row_indices.values())))
-        return build_forecast_table(self.recipe, targets, values[order])
+        return build_forecast_table(self.model_spec, targets, values[order])
 
     def prepare_fits(self, years: Iterable[int]) -> None:
         """Compute or load the fits that these years' forecasts need."""
@@ -130,7 +130,7 @@ class WalkForward:
         jobs = [
             partial(
                 fit_state,
-                self.recipe,
+                self.model_spec,
                 self.get_training_history(year),
                 self.steps,
                 partial(self.on_epoch, year) if self.on_epoch else None,
@@ -153,9 +153,9 @@ class WalkForward:
     def load_fit(self, year: int) -> Predictor:
         if year not in self._predictors:
             self.fit([year])
-            model = load_fitted_model(self.recipe, self.states[year])
+            model = load_fitted_model(self.model_spec, self.states[year])
             drivers = tuple(self.get_training_history(year).published)
-            self._predictors[year] = Predictor(self.recipe, model, get_cutoff(year), drivers)
+            self._predictors[year] = Predictor(self.model_spec, model, get_cutoff(year), drivers)
         return self._predictors[year]
 
     def get_training_history(self, year: int) -> History:
@@ -165,9 +165,9 @@ class WalkForward:
         return self._training_histories[year]
 
     def get_fit_key(self, year: int) -> str:
-        code = hash_forecasting_code(), hash_model_libraries(self.recipe.import_path)
+        code = hash_forecasting_code(), hash_model_libraries(self.model_spec.import_path)
         return hash_values(
-            "fit", code, self.recipe.id, self.steps, self.get_training_history(year).fingerprint
+            "fit", code, self.model_spec.id, self.steps, self.get_training_history(year).fingerprint
         )
 
     def get_forecast_key(self, year: int, targets: pd.DataFrame) -> str:
@@ -177,7 +177,7 @@ class WalkForward:
         return hash_values("forecast", self.get_fit_key(year), known, spans)
 
     def run_jobs[Result](self, jobs: Sequence[Callable[[], Result]], stage: str) -> Iterable[Result]:
-        label = f"{self.recipe.market} {self.recipe.model}: {stage}"
+        label = f"{self.model_spec.market} {self.model_spec.model}: {stage}"
         return track_progress(self.executor(jobs), label, len(jobs)) if jobs else []
 
     def _forecast_year(self, year: int, targets: pd.DataFrame) -> np.ndarray:

@@ -12,8 +12,8 @@ from oilcast.errors import OilcastError
 from oilcast.runtime.console import print_note
 
 app = typer.Typer()
-ModelName = Annotated[str, typer.Option(help="A name from `oilcast models`.")]
-RequiredMarket = Annotated[str, typer.Option(help="The series to forecast.")]
+ModelName = Annotated[str, typer.Option(description="A name from `oilcast models`.")]
+RequiredMarket = Annotated[str, typer.Option(description="The series to forecast.")]
 
 
 @app.command()
@@ -35,20 +35,20 @@ def backtest(
     end: Annotated[dt.date | None, create_date_option("The last target date.")] = None,
     data: Data = None,
     out: Annotated[
-        Path | None, typer.Option(help="A .parquet, .xlsx or .json file; CSV with any other suffix.")
+        Path | None, typer.Option(description="A .parquet, .xlsx or .json file; CSV with any other suffix.")
     ] = None,
     output_format: Format = "csv",
     tuned: Annotated[
-        bool, typer.Option("--tuned", help="Use the settings that the pipeline's search found.")
+        bool, typer.Option("--tuned", description="Use the settings that the pipeline's search found.")
     ] = False,
     direct: Annotated[
-        bool, typer.Option("--direct", help="Fit the model to the averages themselves.")
+        bool, typer.Option("--direct", description="Fit the model to the averages themselves.")
     ] = False,
     every_origin: Annotated[
-        bool, typer.Option("--every-origin", help="Forecast averages from each day.")
+        bool, typer.Option("--every-origin", description="Forecast averages from each day.")
     ] = False,
     real_time: RealTime = False,
-    track: Annotated[bool, typer.Option(help="In a workspace, log the run to MLflow.")] = True,
+    track: Annotated[bool, typer.Option(description="In a workspace, log the run to MLflow.")] = True,
 ) -> None:
     """Walk a model forward through history, and write its forecast table."""
     from oilcast import api
@@ -85,7 +85,7 @@ def audit(
     model: ModelName,
     market: RequiredMarket = "wti",
     data: Data = None,
-    dates: Annotated[int, typer.Option(min=1, max=250, help="The number of dates to probe.")] = 3,
+    dates: Annotated[int, typer.Option(ge=1, le=250, description="The number of dates to probe.")] = 3,
 ) -> None:
     """Check a model for look-ahead. Exits with 1 if a later value moves an earlier forecast."""
     from oilcast import api

@@ -15,7 +15,7 @@ app = typer.Typer()
 
 @app.command("update")
 def run_update(
-    fetch: Annotated[bool, typer.Option(help="Download new data first.")] = True,
+    fetch: Annotated[bool, typer.Option(description="Download new data first.")] = True,
     output_format: Format = "table",
     out: Out = None,
 ) -> None:

@@ -14,12 +14,12 @@ from oilcast.runtime.console import print_note
 if TYPE_CHECKING:
     from oilcast.api import AddedData
 
-app = typer.Typer(help="Fill and inspect data/.", no_args_is_help=True)
+app = typer.Typer(description="Fill and inspect data/.", no_args_is_help=True)
 
-File = Annotated[Path, typer.Argument(help="A text, Excel, Parquet, JSON, XML or zip file.")]
-Column = Annotated[str | None, typer.Option(help="The column of values, by name, word or number.")]
-DateOrder = Annotated[Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="How to read 01/02/24.")]
-Decimal = Annotated[Literal["point", "comma"] | None, typer.Option(help="The decimal mark.")]
+File = Annotated[Path, typer.Argument(description="A text, Excel, Parquet, JSON, XML or zip file.")]
+Column = Annotated[str | None, typer.Option(description="The column of values, by name, word or number.")]
+DateOrder = Annotated[Literal["dmy", "mdy", "ymd"] | None, typer.Option(description="How to read 01/02/24.")]
+Decimal = Annotated[Literal["point", "comma"] | None, typer.Option(description="The decimal mark.")]
 
 
 @app.command("starter")
@@ -42,7 +42,9 @@ def write_starter_data() -> None:
 
 @app.command("fetch")
 def fetch_data(
-    names: Annotated[list[str] | None, typer.Argument(help="Series and curves; by default all.")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(description="Series and curves; by default all.")
+    ] = None,
 ) -> None:
     """Download the newest values. A series whose sources fail keeps its file."""
     from oilcast import api
@@ -58,44 +60,63 @@ def fetch_data(
 
 @app.command("add")
 def add_data(
-    name: Annotated[str, typer.Argument(help="The series' name, or MARKET_curve for futures settlements.")],
+    name: Annotated[
+        str, typer.Argument(description="The series' name, or MARKET_curve for futures settlements.")
+    ],
     file: File,
     correct: Annotated[
-        bool, typer.Option("--correct", help="Overwrite stored values, for past forecasts and fits too.")
+        bool,
+        typer.Option("--correct", description="Overwrite stored values, for past forecasts and fits too."),
     ] = False,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Discard the stored series instead of merging.")
+        bool, typer.Option("--replace", description="Discard the stored series instead of merging.")
     ] = False,
     role: Annotated[
-        Literal["market", "driver", "both"] | None, typer.Option(help="A new series is a market by default.")
+        Literal["market", "driver", "both"] | None,
+        typer.Option(description="A new series is a market by default."),
     ] = None,
     column: Column = None,
     date_order: DateOrder = None,
     decimal: Decimal = None,
     transform: Annotated[
         Literal["return", "log", "level", "change", "event", "scheduled"] | None,
-        typer.Option(help="A driver's form as a model input. event and scheduled are for lists of dates."),
+        typer.Option(
+            description="A driver's form as a model input. event and scheduled are for lists of dates."
+        ),
     ] = None,
-    lag: Annotated[int | None, typer.Option(min=0, help="Days until a driver's value is published.")] = None,
-    stale: Annotated[int | None, typer.Option(min=1, help="Days that it then stays in use.")] = None,
-    calendar: Annotated[Literal["us", "uk", "none"] | None, typer.Option(help="A market's holidays.")] = None,
+    lag: Annotated[
+        int | None, typer.Option(ge=0, description="Days until a driver's value is published.")
+    ] = None,
+    stale: Annotated[int | None, typer.Option(ge=1, description="Days that it then stays in use.")] = None,
+    calendar: Annotated[
+        Literal["us", "uk", "none"] | None, typer.Option(description="A market's holidays.")
+    ] = None,
     unit: Annotated[
-        Literal["usd/bbl", "usd/gal", "usd/mmbtu", "usd/t"] | None, typer.Option(help="A market's unit.")
+        Literal["usd/bbl", "usd/gal", "usd/mmbtu", "usd/t"] | None,
+        typer.Option(description="A market's unit."),
     ] = None,
     release: Annotated[
-        Literal["same_day", "eia_weekly"] | None, typer.Option(help="The schedule on which values appear.")
+        Literal["same_day", "eia_weekly"] | None,
+        typer.Option(description="The schedule on which values appear."),
     ] = None,
-    futures: Annotated[str | None, typer.Option(help="The market whose curve this one follows.")] = None,
+    futures: Annotated[
+        str | None, typer.Option(description="The market whose curve this one follows.")
+    ] = None,
     expiry: Annotated[
         Literal["cl", "brent", "ho", "rb", "ng", "gasoil"] | None,
-        typer.Option(help="The expiry rule of the market's futures."),
+        typer.Option(description="The expiry rule of the market's futures."),
     ] = None,
     front_month: Annotated[
-        bool, typer.Option("--front-month", help="The values are the nearest contract's, not roll-adjusted.")
+        bool,
+        typer.Option(
+            "--front-month", description="The values are the nearest contract's, not roll-adjusted."
+        ),
     ] = False,
     accept: Annotated[
         list[dt.datetime] | None,
-        typer.Option(formats=["%Y-%m-%d"], help="A date whose gap, stuck value or jump is real. Repeatable."),
+        typer.Option(
+            formats=["%Y-%m-%d"], description="A date whose gap, stuck value or jump is real. Repeatable."
+        ),
     ] = None,
 ) -> None:
     """Validate a file, merge it into data/, and record it in params.yaml and data.dvc."""
@@ -128,7 +149,7 @@ def add_data(
 def list_data(data: Data = None, output_format: Format = "table", out: Out = None) -> None:
     """List the series and curves in data/, and the age of each."""
     from oilcast import api
-    from oilcast.data.units import format_price
+    from oilcast.markets.units import format_price
     from oilcast.reporting.terminal import format_table
 
     table = api.list_data(data)
@@ -147,7 +168,7 @@ def show_file(
 ) -> None:
     """Print a file as it is read: date,value, oldest first."""
     from oilcast.data.parsing.reader import read_file
-    from oilcast.params import SeriesParams
+    from oilcast.params.series import SeriesParams
 
     spec = SeriesParams(column=column, date_order=date_order, decimal=decimal)
     if file.stem.lower().endswith("_curve") and column is None:
@@ -158,7 +179,7 @@ def show_file(
         return
     parsed = read_file(file, spec, exact=True)
     if sys.stderr.isatty():
-        from oilcast.data.importing import describe_parsing
+        from oilcast.data.storage.importing import describe_parsing
 
         print_note(describe_parsing(parsed))
     for note in parsed.notes:

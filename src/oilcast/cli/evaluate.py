@@ -25,34 +25,38 @@ View = Literal[
     "stress",
     "risk",
 ]
-Save = Annotated[bool, typer.Option("--save", help="Write the pipeline's files, instead of printing.")]
+Save = Annotated[bool, typer.Option("--save", description="Write the pipeline's files, instead of printing.")]
 
 
 @app.command()
 def compare(
     files: Annotated[
-        list[Path] | None, typer.Argument(help="Forecasts made elsewhere: points, quantiles or full tables.")
+        list[Path] | None,
+        typer.Argument(description="Forecasts made elsewhere: points, quantiles or full tables."),
     ] = None,
     market: Market = None,
     sampling: Sampling = None,
     horizon: Annotated[
         list[int] | None,
         typer.Option(
-            min=1,
-            max=400,
-            help="Steps ahead; may be repeated. By default all, but 1 in a table of the workspace's models.",
+            ge=1,
+            le=400,
+            description="Steps ahead; may be repeated. By default all, but 1 in a table of the workspace's models.",
         ),
     ] = None,
     start: Annotated[dt.date | None, create_date_option("The first target date.")] = None,
     end: Annotated[dt.date | None, create_date_option("The last target date.")] = None,
-    show: Annotated[View, typer.Option(help="Which table to print.")] = "leaderboard",
+    show: Annotated[View, typer.Option(description="Which table to print.")] = "leaderboard",
     model: Annotated[
-        list[str] | None, typer.Option(help="A model to forecast from the files' origins; may be repeated.")
+        list[str] | None,
+        typer.Option(description="A model to forecast from the files' origins; may be repeated."),
     ] = None,
     data: Data = None,
     output_format: Format = "table",
     out: Out = None,
-    alone: Annotated[bool, typer.Option("--alone", help="Compare the files without the workspace.")] = False,
+    alone: Annotated[
+        bool, typer.Option("--alone", description="Compare the files without the workspace.")
+    ] = False,
     save: Save = False,
 ) -> None:
     """Rank models on the same dates, and test the differences."""
@@ -86,7 +90,7 @@ def diagnose(
     end: Annotated[dt.date | None, create_date_option("The last date.")] = None,
     data: Data = None,
     output_format: Annotated[
-        Literal["table", "json"], typer.Option("--format", help="json holds every test.")
+        Literal["table", "json"], typer.Option("--format", description="json holds every test.")
     ] = "table",
     save: Save = False,
 ) -> None:

@@ -17,44 +17,48 @@ def forecast(
     market: Market = None,
     sampling: Annotated[
         Literal["daily", "weekly", "monthly", "quarterly", "yearly"] | None,
-        typer.Option(help="Daily prices, or the averages of a period."),
+        typer.Option(description="Daily prices, or the averages of a period."),
     ] = None,
     horizon: Horizons = None,
     output_format: Format = "table",
     out: Out = None,
     barrels: Annotated[
-        float | None, typer.Option(help="A position, negative if short: risk in dollars.")
+        float | None, typer.Option(description="A position, negative if short: risk in dollars.")
     ] = None,
     confidence: Annotated[
-        float, typer.Option(help="Of VaR and expected shortfall: 0.95, 0.975 or 0.99.")
+        float, typer.Option(description="Of VaR and expected shortfall: 0.95, 0.975 or 0.99.")
     ] = 0.99,
     above: Annotated[
-        float | None, typer.Option(help="Show the probability of ending above this price.")
+        float | None, typer.Option(description="Show the probability of ending above this price.")
     ] = None,
     below: Annotated[
-        float | None, typer.Option(help="Show the probability of ending below this price.")
+        float | None, typer.Option(description="Show the probability of ending below this price.")
     ] = None,
     touch: Annotated[
-        float | None, typer.Option(help="Show the probability that a close reaches this price on the way.")
+        float | None,
+        typer.Option(description="Show the probability that a close reaches this price on the way."),
     ] = None,
     price: Annotated[
-        list[str] | None, typer.Option(metavar="MARKET=PRICE", help="Your own quote for today. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="MARKET=PRICE", description="Your own quote for today. Repeatable."),
     ] = None,
     scenario: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="MARKET=LEVEL", help="Such as brent=130, brent=+30% or brent=130@DATE. Repeatable."
+            metavar="MARKET=LEVEL", description="Such as brent=130, brent=+30% or brent=130@DATE. Repeatable."
         ),
     ] = None,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Split the median and the width by cause.")
+        bool, typer.Option("--explain", description="Split the median and the width by cause.")
     ] = False,
     as_of: Annotated[
         dt.date | None, create_date_option("Forecast as on a past day, with that day's fit.")
     ] = None,
     real_time: RealTime = False,
     data: Data = None,
-    model: Annotated[str | None, typer.Option(help="Fit this model here, in place of the champions.")] = None,
+    model: Annotated[
+        str | None, typer.Option(description="Fit this model here, in place of the champions.")
+    ] = None,
 ) -> None:
     """Print the forecasts from today: the champions', or with --data or --model those of a new fit."""
     from oilcast import api

@@ -9,6 +9,7 @@ import typer
 
 from oilcast.cli import (
     backtest,
+    budget,
     daily,
     data,
     evaluate,
@@ -24,13 +25,25 @@ from oilcast.errors import OilcastError
 from oilcast.runtime.console import mask_credentials, print_note
 
 app = typer.Typer(
-    help="Forecast the distribution of crude oil prices, and show which model deserves trust.",
+    description="Forecast the distribution of crude oil prices, and show which model deserves trust.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command_group in (workspace, forecast, risk, backtest, tune, evaluate, registry, daily, serve, study):
+for command_group in (
+    workspace,
+    forecast,
+    risk,
+    budget,
+    backtest,
+    tune,
+    evaluate,
+    registry,
+    daily,
+    serve,
+    study,
+):
     app.add_typer(command_group.app)
 app.add_typer(data.app, name="data")
 

@@ -7,21 +7,57 @@ from typing import Annotated, Any, Literal
 import typer
 
 SamplingName = Literal["daily", "weekly", "monthly"]
-Market = Annotated[str | None, typer.Option(help="A market, such as wti or brent.")]
-Sampling = Annotated[SamplingName | None, typer.Option(help="Daily prices, or weekly or monthly averages.")]
-Data = Annotated[Path | None, typer.Option(help="A directory of series, in place of the workspace's data/.")]
-Format = Annotated[Literal["table", "csv", "json"], typer.Option("--format", help="How to print the result.")]
-Horizons = Annotated[list[int] | None, typer.Option("--horizon", help="Steps ahead. Repeatable.")]
+Market = Annotated[str | None, typer.Option(description="A market, such as wti or brent.")]
+Sampling = Annotated[
+    SamplingName | None, typer.Option(description="Daily prices, or weekly or monthly averages.")
+]
+Data = Annotated[
+    Path | None, typer.Option(description="A directory of series, in place of the workspace's data/.")
+]
+Format = Annotated[
+    Literal["table", "csv", "json"], typer.Option("--format", description="How to print the result.")
+]
+Horizons = Annotated[list[int] | None, typer.Option("--horizon", description="Steps ahead. Repeatable.")]
 RealTime = Annotated[
     bool,
-    typer.Option("--real-time", help="Hide each spot price until its release, and nowcast it meanwhile."),
+    typer.Option(
+        "--real-time", description="Hide each spot price until its release, and nowcast it meanwhile."
+    ),
 ]
-Host = Annotated[str, typer.Option(help="The address to listen on. The server has no login.")]
-Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
+Host = Annotated[str, typer.Option(description="The address to listen on. The server has no login.")]
+Port = Annotated[int, typer.Option(ge=1, le=65535, description="The port to listen on.")]
+Positions = Annotated[Path, typer.Argument(description="A CSV or xlsx file with a row for each position.")]
+Model = Annotated[str | None, typer.Option(description="Fit this model here, in place of the champions.")]
+Confidence = Annotated[float, typer.Option(description="0.95, 0.975 or 0.99.")]
+Scenarios = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--scenario",
+        metavar="MARKET=LEVEL",
+        description="Such as brent=130, brent=+30% or brent=130@DATE. Repeatable.",
+    ),
+]
+Shifts = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--shift", description="Move whole curves or volatility: +10%, wti=-30% or vol=+5. Repeatable."
+    ),
+]
+Currency = Annotated[
+    str | None, typer.Option(description="Such as eur. By default, book.currency in params.yaml.")
+]
+ColumnMap = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        metavar="HEADER=COLUMN",
+        description="Read a header as this column, or `ignore` it. Repeatable.",
+    ),
+]
 
 
 def create_date_option(text: str) -> Any:
-    return typer.Option(parser=_parse_date, metavar="YYYY-MM-DD", help=text)
+    return typer.Option(parser=_parse_date, metavar="YYYY-MM-DD", description=text)
 
 
 def _parse_date(text: str) -> dt.date:
@@ -29,3 +65,6 @@ def _parse_date(text: str) -> dt.date:
         return dt.date.fromisoformat(text)
     except ValueError:
         raise typer.BadParameter(f"{text!r} is not a date of the form YYYY-MM-DD.") from None
+
+
+AsOf = Annotated[dt.date | None, create_date_option("Use only what was known on this date.")]

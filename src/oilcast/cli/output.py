@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oilcast.errors import OilcastError
 from oilcast.runtime.console import print_note
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from oilcast.results import Result
 
 
 def _validate_out_option(path: Path | None) -> Path | None:
@@ -26,7 +29,7 @@ Out = Annotated[
     typer.Option(
         "--out",
         callback=_validate_out_option,
-        help="Write a .csv, .parquet, .xlsx or .json file, by its suffix.",
+        description="Write a .csv, .parquet, .xlsx or .json file, by its suffix.",
     ),
 ]
 
@@ -59,3 +62,21 @@ def emit_table(
             print_note(note)
     for path in paths:
         print_note(f"Wrote {path}")
+
+
+def protect_input(path: Path, out: Path | None) -> None:
+    if out and out.exists() and path.exists() and out.samefile(path):
+        raise OilcastError(f"--out {out} would overwrite the input. Give another file name.")
+
+
+def emit_result(result: Result, output_format: str = "table", out: Path | None = None) -> None:
+    import pandas as pd
+
+    from oilcast.reporting.terminal import format_result
+
+    (name, table), *others = result.tables.items()
+    extra_tables = dict(others)
+    if out and out.suffix.lower() == ".xlsx":
+        extra_tables["notes"] = pd.DataFrame({"note": [str(result.inputs), *map(str, result.notes)]})
+    text = format_result(result)
+    emit_table(table, output_format, out, text=text, notes=result.notes, name=name, extra_tables=extra_tables)

@@ -15,10 +15,12 @@ app = typer.Typer()
 def promote_models(
     market: Market = None,
     sampling: Sampling = None,
-    force: Annotated[bool, typer.Option("--force", help="Override the gate. Needs --reason.")] = False,
-    reason: Annotated[str, typer.Option(help="Why the gate is overridden; stored on the version.")] = "",
+    force: Annotated[bool, typer.Option("--force", description="Override the gate. Needs --reason.")] = False,
+    reason: Annotated[
+        str, typer.Option(description="Why the gate is overridden; stored on the version.")
+    ] = "",
     model: Annotated[
-        str | None, typer.Option(help="The model to force; by default the one with the lowest CRPS.")
+        str | None, typer.Option(description="The model to force; by default the one with the lowest CRPS.")
     ] = None,
 ) -> None:
     """Publish the backtests, and let the best candidate challenge each market's champion."""
@@ -39,10 +41,12 @@ def roll_back_champion(market: Market = None, sampling: Sampling = None) -> None
 
 @app.command("restore")
 def restore_inputs(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new directory.")],
+    directory: Annotated[Path, typer.Argument(metavar="DIR", description="A new directory.")],
     market: Market = None,
     sampling: Sampling = None,
-    version: Annotated[int | None, typer.Option(help="A version number; by default the champion's.")] = None,
+    version: Annotated[
+        int | None, typer.Option(description="A version number; by default the champion's.")
+    ] = None,
 ) -> None:
     """Write the data and parameters from which a model version was registered."""
     from oilcast import api

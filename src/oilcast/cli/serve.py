@@ -15,10 +15,10 @@ def serve(
     market: Market = None,
     sampling: Sampling = None,
     host: Annotated[
-        str, typer.Option(help="The address to listen on. Beyond loopback, OILCAST_TOKEN must be set.")
+        str, typer.Option(description="The address to listen on. Beyond loopback, OILCAST_TOKEN must be set.")
     ] = "127.0.0.1",
     port: Port = 5001,
-    workers: Annotated[int, typer.Option(min=1, max=256, help="The number of server processes.")] = 1,
+    workers: Annotated[int, typer.Option(ge=1, le=256, description="The number of server processes.")] = 1,
 ) -> None:
     """Serve all champions, a book's risk and the report over HTTP, following promotions and new data.
 
@@ -31,7 +31,7 @@ def serve(
 
 @app.command()
 def export(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new directory.")],
+    directory: Annotated[Path, typer.Argument(metavar="DIR", description="A new directory.")],
     market: Market = None,
     sampling: Sampling = None,
 ) -> None:

@@ -11,7 +11,9 @@ app = typer.Typer()
 
 
 @app.command()
-def study(name: Annotated[str, typer.Argument(help="bayesian-dl, ml-comparison or student-lstm.")]) -> None:
+def study(
+    name: Annotated[str, typer.Argument(description="bayesian-dl, ml-comparison or student-lstm.")],
+) -> None:
     """Reproduce a published study under the protocol in pipelines/NAME/params.yaml."""
     from oilcast.api import run_study
 

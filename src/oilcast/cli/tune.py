@@ -17,19 +17,25 @@ app = typer.Typer()
 
 @app.command()
 def tune(
-    model: Annotated[str | None, typer.Option(help="Default: those with trials in params.yaml.")] = None,
-    market: Annotated[str | None, typer.Option(help="Default: those with daily prices.")] = None,
-    trials: Annotated[int | None, typer.Option(min=1, help="The total, including the defaults.")] = None,
+    model: Annotated[
+        str | None, typer.Option(description="Default: those with trials in params.yaml.")
+    ] = None,
+    market: Annotated[str | None, typer.Option(description="Default: those with daily prices.")] = None,
+    trials: Annotated[
+        int | None, typer.Option(ge=1, description="The total, including the defaults.")
+    ] = None,
     data: Data = None,
-    seconds: Annotated[float | None, typer.Option(help="Start no trial after this duration.")] = None,
-    sampler: Annotated[str | None, typer.Option(help="gp, tpe, random or grid.")] = None,
-    folds: Annotated[int | None, typer.Option(help="The number of validation years.")] = None,
-    parallel: Annotated[int | None, typer.Option(help="The number of concurrent trials.")] = None,
-    asha: Annotated[bool | None, typer.Option(help="Stop a network's weak trials early.")] = None,
-    address: Annotated[str | None, typer.Option(help="A Ray cluster's head, as HOST:PORT.")] = None,
-    cpus: Annotated[float | None, typer.Option(help="CPUs per trial.")] = None,
-    gpus: Annotated[float | None, typer.Option(help="GPUs per trial; may be a fraction.")] = None,
-    save: Annotated[bool, typer.Option("--save", help="Run as the pipeline's stage for --model.")] = False,
+    seconds: Annotated[float | None, typer.Option(description="Start no trial after this duration.")] = None,
+    sampler: Annotated[str | None, typer.Option(description="gp, tpe, random or grid.")] = None,
+    folds: Annotated[int | None, typer.Option(description="The number of validation years.")] = None,
+    parallel: Annotated[int | None, typer.Option(description="The number of concurrent trials.")] = None,
+    asha: Annotated[bool | None, typer.Option(description="Stop a network's weak trials early.")] = None,
+    address: Annotated[str | None, typer.Option(description="A Ray cluster's head, as HOST:PORT.")] = None,
+    cpus: Annotated[float | None, typer.Option(description="CPUs per trial.")] = None,
+    gpus: Annotated[float | None, typer.Option(description="GPUs per trial; may be a fraction.")] = None,
+    save: Annotated[
+        bool, typer.Option("--save", description="Run as the pipeline's stage for --model.")
+    ] = False,
 ) -> None:
     """Search for a model's settings, on data before the backtest."""
     options: dict[str, Any] = {"market": market, "trials": trials, "data": data, "seconds": seconds}

@@ -10,7 +10,7 @@ app = typer.Typer()
 
 @app.command("init")
 def init_workspace(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new or existing directory.")],
+    directory: Annotated[Path, typer.Argument(metavar="DIR", description="A new or existing directory.")],
 ) -> None:
     """Create a workspace with git, DVC, the pipeline and the starter data."""
     from oilcast.api import init
@@ -32,7 +32,9 @@ def upgrade_workspace() -> None:
 
 @app.command("stage")
 def run_stages(
-    names: Annotated[list[str], typer.Argument(help="Stage names. Model names may follow `backtest`.")],
+    names: Annotated[
+        list[str], typer.Argument(description="Stage names. Model names may follow `backtest`.")
+    ],
 ) -> None:
     """Run stages of the pipeline in one process. `dvc repro` calls this."""
     from oilcast.environment import create_context

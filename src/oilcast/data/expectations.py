@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oilcast.data.inputs import open_directory
-from oilcast.data.loading import InputLoader
-from oilcast.data.rules import RuleSet, build_feature_rules
 from oilcast.data.snapshot import Snapshot, create_snapshot
+from oilcast.data.storage.inputs import open_directory
+from oilcast.data.storage.loading import InputLoader
 from oilcast.data.summary import summarize_inputs
-from oilcast.data.validation import MAX_LISTED_FINDINGS, Evaluator, ValidationError
+from oilcast.data.validation.evaluation import MAX_LISTED_FINDINGS, Evaluator, ValidationError
+from oilcast.data.validation.rules import RuleSet, build_feature_rules
 from oilcast.errors import OilcastError
 from oilcast.params import Params
 

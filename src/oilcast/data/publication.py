@@ -5,9 +5,9 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 
-from oilcast.data.calendars import get_release_dates
-from oilcast.data.periods import DAY, get_period_end, infer_period, to_days
-from oilcast.params import SeriesParams
+from oilcast.markets.calendars import get_release_dates
+from oilcast.markets.periods import DAY, get_period_end, infer_period, to_days
+from oilcast.params.series import SeriesParams
 
 # A value that was stored later than this after its scheduled release is a backfill, not a late release.
 MAX_RELEASE_DELAY_DAYS = 7

@@ -11,16 +11,17 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from oilcast.data.curves import Curve
-from oilcast.data.expiries import get_expiry_table
-from oilcast.data.inputs import Inputs, SeriesInput, open_directory, open_objects
-from oilcast.data.loading import InputLoader, LazyMapping
-from oilcast.data.periods import infer_period
 from oilcast.data.publication import compute_known_dates
-from oilcast.data.rolls import compute_roll_gaps
-from oilcast.data.timing import detect_lead
+from oilcast.data.storage.inputs import Inputs, SeriesInput, open_directory, open_objects
+from oilcast.data.storage.loading import InputLoader, LazyMapping
+from oilcast.data.validation.timing import detect_lead
 from oilcast.data.vintages import apply_revisions
-from oilcast.params import Params, SeriesParams
+from oilcast.markets.curves import Curve
+from oilcast.markets.expiries import get_expiry_table
+from oilcast.markets.periods import infer_period
+from oilcast.markets.rolls import compute_roll_gaps
+from oilcast.params import Params
+from oilcast.params.series import SeriesParams
 
 
 class SeriesLookup(Protocol):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from oilcast.data.directory import CURVE_SUFFIX
-from oilcast.data.periods import infer_period
 from oilcast.data.snapshot import Snapshot
+from oilcast.data.storage.directory import CURVE_SUFFIX
 from oilcast.errors import OilcastError
+from oilcast.markets.periods import infer_period
 from oilcast.params import Params
 
 

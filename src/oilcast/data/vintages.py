@@ -7,7 +7,7 @@ an import (NaT for a backfill), and `corrected` for a user's correction, which o
 import numpy as np
 import pandas as pd
 
-from oilcast.data.periods import to_days
+from oilcast.markets.periods import to_days
 
 # Yahoo's adjusted closes differ by about 1e-5 between identical requests.
 NOISE_TOLERANCE = 1e-4

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oilcast.data.periods import SAMPLINGS, to_days
 from oilcast.errors import OilcastError
 from oilcast.evaluation import significance
 from oilcast.evaluation.direction import run_pesaran_timmermann_test
 from oilcast.evaluation.metrics import LOSSES, compute_row_scores, summarize_scores
 from oilcast.forecasting.table import TASK_COLUMNS
+from oilcast.markets.periods import SAMPLINGS, to_days
 from oilcast.params import BENCHMARKS
 
 COMPARISON_KEY = [*TASK_COLUMNS, "horizon"]

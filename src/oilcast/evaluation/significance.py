@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from oilcast.data.periods import DAY, get_period_end, to_days
+from oilcast.markets.periods import DAY, get_period_end, to_days
 
 RESAMPLE_COUNT = 2000
 

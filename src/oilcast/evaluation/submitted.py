@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oilcast.data.periods import DAY, SAMPLINGS, STALE_DAYS, get_period_end, to_days
 from oilcast.errors import OilcastError
 from oilcast.evaluation.forecast_files import read_forecast_file
 from oilcast.features.history import History
 from oilcast.forecasting.table import COLUMNS, QUANTILE_COLUMNS, TASK_COLUMNS, get_quantiles
 from oilcast.forecasting.targets import build_targets
-from oilcast.params import Sampling
+from oilcast.markets.periods import DAY, SAMPLINGS, STALE_DAYS, get_period_end, to_days
+from oilcast.params.base import Sampling
 
 MAX_HORIZON = 400
 # Names reach terminals and spreadsheets, so they cannot hold control characters or start a formula.

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from oilcast.data.periods import (
+from oilcast.data.snapshot import Snapshot
+from oilcast.errors import OilcastError
+from oilcast.markets.periods import (
     DAY,
     Period,
     get_period_end,
@@ -14,9 +16,7 @@ from oilcast.data.periods import (
     infer_period,
     to_days,
 )
-from oilcast.data.snapshot import Snapshot
-from oilcast.errors import OilcastError
-from oilcast.params import SeriesParams
+from oilcast.params.series import SeriesParams
 
 # The age in days beyond which a newer value is due.
 MAX_CURRENT_AGE: dict[Period, int] = {"weekly": 7, "monthly": 31, "quarterly": 92}

@@ -7,15 +7,6 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from oilcast.data.calendars import Calendar
-from oilcast.data.periods import (
-    DAY,
-    SAMPLINGS,
-    compute_period_averages,
-    infer_frequency,
-    infer_period,
-    to_days,
-)
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError, ShortHistoryError, suggest_name
 from oilcast.features.alignment import align_by_publication, extrapolate_late_values, shift_to_period_end
@@ -29,7 +20,19 @@ from oilcast.features.returns import (
     find_additive_year,
 )
 from oilcast.features.smoothing import compute_ewma
-from oilcast.params import FeatureParams, Params, Sampling, SeriesParams
+from oilcast.markets.calendars import Calendar
+from oilcast.markets.periods import (
+    DAY,
+    SAMPLINGS,
+    compute_period_averages,
+    infer_frequency,
+    infer_period,
+    to_days,
+)
+from oilcast.params import Params
+from oilcast.params.base import Sampling
+from oilcast.params.forecasting import FeatureParams
+from oilcast.params.series import SeriesParams
 
 MIN_VOLATILITY = 1e-4
 

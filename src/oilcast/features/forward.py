@@ -5,9 +5,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
-from oilcast.data.curves import Curve
-from oilcast.data.periods import DAY, MONTH
 from oilcast.features.smoothing import compute_ewma
+from oilcast.markets.curves import Curve
+from oilcast.markets.periods import DAY, MONTH
 
 CONTRACT_COUNT = 28  # enough for the 24th month, from a curve that is some months old
 CASH_ROLL_DAYS = 3  # cash WTI follows the expired contract for this many business days

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oilcast.data.calendars import Calendar
-from oilcast.data.curves import Curve
-from oilcast.data.periods import STEPS_PER_YEAR, to_days
 from oilcast.features.forward import ForwardPrices, compute_price_ratio, get_forward_prices
 from oilcast.features.returns import compute_base
-from oilcast.params import Sampling
+from oilcast.markets.calendars import Calendar
+from oilcast.markets.curves import Curve
+from oilcast.markets.periods import STEPS_PER_YEAR, to_days
+from oilcast.params.base import Sampling
 from oilcast.runtime.files import hash_values, write_atomic
 
 DRIVER_TABLES = ("published", "late", "drivers", "features")

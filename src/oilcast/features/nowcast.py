@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from oilcast.data.calendars import Calendar
-from oilcast.data.periods import DAY, infer_frequency, to_days
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
 from oilcast.features.forward import compute_price_ratio, get_forward_prices
 from oilcast.features.returns import compute_base, compute_floor
 from oilcast.features.smoothing import compute_ewma
-from oilcast.params import KNOWN_MARKETS, SeriesParams
+from oilcast.markets.calendars import Calendar
+from oilcast.markets.periods import DAY, infer_frequency, to_days
+from oilcast.params.series import KNOWN_MARKETS, SeriesParams
 
 CRUDE_BENCHMARKS = ("brent", "wti")
 MIN_CORRELATION = 0.5  # of five-day changes, for a price other than the market's own futures

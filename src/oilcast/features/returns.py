@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from oilcast.data.periods import MIN_TRAINING_ROWS, STEPS_PER_YEAR
-from oilcast.params import Sampling
+from oilcast.markets.periods import MIN_TRAINING_ROWS, STEPS_PER_YEAR
+from oilcast.params.base import Sampling
 
 FLOOR_FRACTION = 0.25
 ADDITIVE_FLOOR_MULTIPLE, ADDITIVE_SCALE_ROWS = 100, 60

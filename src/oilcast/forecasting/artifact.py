@@ -10,17 +10,17 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from oilcast.data.curves import Curve
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
 from oilcast.features.history import History
 from oilcast.forecasting.live_forecast import LiveForecaster
 from oilcast.forecasting.predictor import Predictor, load_fitted_model
 from oilcast.forecasting.specification import ModelSpec
+from oilcast.markets.curves import Curve
 from oilcast.models.base import Model
 from oilcast.models.catalog import load_carried_class
 from oilcast.models.ensemble import Ensemble
-from oilcast.params import Sampling
+from oilcast.params.base import Sampling
 from oilcast.runtime.files import hash_values, write_atomic, write_json
 from oilcast.runtime.fingerprint import hash_forecasting_code
 
@@ -38,7 +38,7 @@ class DamagedModelError(OilcastError):
 class FitSource(Protocol):
     """A walk-forward."""
 
-    recipe: ModelSpec
+    model_spec: ModelSpec
     history: History
 
     def get_predictor(self, year: int) -> Predictor: ...
@@ -57,12 +57,12 @@ class ModelArtifact:
         """The latest scheduled fit: the one that the backtest used for the last price."""
         history = walk.history
         predictor = walk.get_predictor(history.frame.index[history.observed_count - 1].year)
-        carried = walk.recipe.select_inputs(snapshot)
+        carried = walk.model_spec.select_inputs(snapshot)
         return cls(predictor, sampling, history.frequency, carried, history.additive_since is not None)
 
     def forecast(self, snapshot: Snapshot, horizons: Iterable[int] | None = None) -> pd.DataFrame:
         """The live forecast table from the newest origin in `snapshot`."""
-        history = self.predictor.recipe.build_live_history(snapshot)
+        history = self.predictor.model_spec.build_live_history(snapshot)
         self.validate_history(history)
         return LiveForecaster(self.predictor, history).forecast(self.sampling, horizons)
 
@@ -96,7 +96,7 @@ class ModelArtifact:
         manifest = {
             "format": FORMAT,
             "code": hash_forecasting_code(),
-            "recipe": predictor.recipe.model_dump(mode="json"),
+            "recipe": predictor.model_spec.model_dump(mode="json"),
             "sampling": self.sampling,
             "frequency": self.frequency,
             "additive": self.is_additive,
@@ -115,18 +115,18 @@ class ModelArtifact:
         A user's model whose code has changed since is loaded from its copy in `code_directory`.
         """
         manifest, files = read_verified_files(directory)
-        recipe = ModelSpec.model_validate(manifest["recipe"])
+        model_spec = ModelSpec.model_validate(manifest["recipe"])
         model_class = (
-            load_carried_class(recipe.import_path, code_directory)
-            if code_directory and not recipe.is_current
+            load_carried_class(model_spec.import_path, code_directory)
+            if code_directory and not model_spec.is_current
             else None
         )
-        model = load_fitted_model(recipe, files["state.npz"], model_class)
+        model = load_fitted_model(model_spec, files["state.npz"], model_class)
         if manifest["format"] == 1:
             _migrate_format_1(model)
         record = pd.read_parquet(io.BytesIO(files["record.parquet"]))
         predictor = Predictor(
-            recipe, model, np.datetime64(manifest["cutoff"]), tuple(manifest["drivers"]), record
+            model_spec, model, np.datetime64(manifest["cutoff"]), tuple(manifest["drivers"]), record
         )
         series = _read_snapshot(files) if snapshot is None else snapshot
         return cls(

@@ -3,11 +3,12 @@
 import hashlib
 import os
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from oilcast.runtime.files import write_atomic
+from oilcast.runtime.files import hash_values, write_atomic
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 RETENTION_DAYS = 30
@@ -34,6 +35,12 @@ class Cache:
 
     def put(self, key: str, content: bytes) -> None:
         self.put_file(key, hashlib.sha256(content).digest() + content)
+
+    def get_or_compute(self, inputs: Sequence[object], compute: Callable[[], bytes]) -> bytes:
+        """`inputs` holds everything that can change the result."""
+        if (content := self.get(key := hash_values(*inputs))) is None:
+            self.put(key, content := compute())
+        return content
 
     def put_file(self, name: str, content: bytes) -> None:
         """Without a checksum, so that MLflow's store can hard-link the file instead of copying it."""

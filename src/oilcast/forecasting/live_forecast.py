@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from oilcast.data.periods import MIN_TRAINING_ROWS
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
 from oilcast.features.history import History
@@ -15,7 +14,8 @@ from oilcast.forecasting.explanation import explain_forecast
 from oilcast.forecasting.predictor import Predictor
 from oilcast.forecasting.table import COLUMNS, QUANTILE_COLUMNS
 from oilcast.forecasting.targets import MAX_HORIZONS, LiveSampling, build_target_columns, label_periods
-from oilcast.models.curve_drift import FRESH_DAYS, get_step_dates
+from oilcast.markets.periods import MIN_TRAINING_ROWS
+from oilcast.models.curve_drift import MAX_CURVE_AGE_DAYS, get_step_dates
 
 # The columns that follow the forecast table's, with their MLflow types.
 LIVE_COLUMNS = {
@@ -46,11 +46,11 @@ class LiveForecaster:
 
     @property
     def unit(self) -> str | None:
-        return self.predictor.recipe.series[self.market].unit
+        return self.predictor.model_spec.series[self.market].unit
 
     def with_snapshot(self, snapshot: Snapshot) -> Self:
         """The same fit, with its cached past errors, on other data."""
-        return replace(self, history=self.predictor.recipe.build_live_history(snapshot))
+        return replace(self, history=self.predictor.model_spec.build_live_history(snapshot))
 
     def forecast(self, sampling: LiveSampling, horizons: Iterable[int] | None = None) -> pd.DataFrame:
         """The forecast table with LIVE_COLUMNS. Monthly horizons default to all 24."""
@@ -62,7 +62,7 @@ class LiveForecaster:
         """The same by column: an array, or one value for all rows."""
         history, predictor = self.history, self.predictor
         targets = self._build_targets(sampling, horizons)
-        table = targets | {"market": predictor.recipe.market, "model": predictor.recipe.model}
+        table = targets | {"market": predictor.model_spec.market, "model": predictor.model_spec.model}
         table |= zip(["mean", *QUANTILE_COLUMNS], predictor.forecast(history, targets).T, strict=True)
         observed_row = history.observed_count - 1
         published, late = (
@@ -113,7 +113,7 @@ class LiveForecaster:
             return np.full(len(targets["row"]), np.nan)
         rows, ages = forward.find_rows(history.dates[origins])
         dates = get_step_dates(history, origins, np.arange(1, targets["final"].max() + 1))[0]
-        is_available = forward.is_listed(rows, dates) & (ages <= FRESH_DAYS)
+        is_available = forward.is_listed(rows, dates) & (ages <= MAX_CURVE_AGE_DAYS)
         prices = np.where(is_available, forward.get_prompt_prices(rows, dates), np.nan)
         if history.curve_market != history.market:
             prices *= history.curve_ratios[-1]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from oilcast.data.periods import STEPS_PER_YEAR
 from oilcast.errors import FitError
 from oilcast.features.history import History
+from oilcast.markets.periods import STEPS_PER_YEAR
 from oilcast.models.base import Steps
 from oilcast.models.levels import LEVELS
 

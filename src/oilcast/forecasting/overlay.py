@@ -7,25 +7,26 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from oilcast.data.calendars import Calendar
-from oilcast.data.curves import Curve
-from oilcast.data.expiries import get_expiry_table
-from oilcast.data.periods import DAY, MONTH, STALE_DAYS, get_period_end, infer_period, to_days
 from oilcast.data.snapshot import Snapshot, validate_snapshot
-from oilcast.data.timing import RECENT_LENGTH
+from oilcast.data.validation.timing import RECENT_LENGTH
 from oilcast.errors import OilcastError
 from oilcast.features.nowcast import list_proxy_sources
 from oilcast.forecasting.request import ForecastRequest, Settlements
 from oilcast.forecasting.specification import ModelSpec
-from oilcast.params import Params, SeriesParams
+from oilcast.markets.calendars import Calendar
+from oilcast.markets.curves import Curve
+from oilcast.markets.expiries import get_expiry_table
+from oilcast.markets.periods import DAY, MONTH, STALE_DAYS, get_period_end, infer_period, to_days
+from oilcast.params import Params
+from oilcast.params.series import SeriesParams
 
 MAX_CLOSURE_DAYS = 3  # consecutive trading days without a price that a holiday or a storm explains
 
 
-def list_input_names(recipe: ModelSpec) -> set[str]:
+def list_input_names(model_spec: ModelSpec) -> set[str]:
     """The series that a forecast can depend on: the recipe's, and those that can nowcast its market."""
-    sources = list_proxy_sources(recipe.market, recipe.series[recipe.market])
-    return {*recipe.series, *sources, *(f"{source}_futures" for source in sources)}
+    sources = list_proxy_sources(model_spec.market, model_spec.series[model_spec.market])
+    return {*model_spec.series, *sources, *(f"{source}_futures" for source in sources)}
 
 
 def apply_request(

@@ -23,7 +23,7 @@ BURN_IN_ROWS = 60  # before volatility estimates are reliable
 
 
 @contextmanager
-def _wrap_model_errors(recipe: ModelSpec, operation: str) -> Iterator[None]:
+def _wrap_model_errors(model_spec: ModelSpec, operation: str) -> Iterator[None]:
     """Raise any exception or convergence warning from a model as a FitError that names the model."""
     try:
         with warnings.catch_warnings(record=True) as caught:
@@ -36,11 +36,11 @@ def _wrap_model_errors(recipe: ModelSpec, operation: str) -> Iterator[None]:
                 warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
     except Exception as error:
         cause = str(error) if isinstance(error, OilcastError) else repr(error)
-        raise FitError(f"{recipe.model} failed on {recipe.market}, {operation}: {cause}") from error
+        raise FitError(f"{model_spec.model} failed on {model_spec.market}, {operation}: {cause}") from error
 
 
 def fit_state(
-    recipe: ModelSpec,
+    model_spec: ModelSpec,
     training: History,
     steps: int,
     on_epoch: Callable[[float], None] | None = None,
@@ -50,9 +50,9 @@ def fit_state(
 
     `rows` restricts a Learner to the examples with these origins.
     """
-    model = recipe.create_model()
+    model = model_spec.create_model()
     model.watch(on_epoch)
-    with _wrap_model_errors(recipe, f"fitting on data to {training.dates[-1]}"):
+    with _wrap_model_errors(model_spec, f"fitting on data to {training.dates[-1]}"):
         if rows is not None and isinstance(model, Learner):
             model.fit_rows(training, rows, steps)
         else:
@@ -60,14 +60,14 @@ def fit_state(
         return dump_state(model)
 
 
-def load_fitted_model(recipe: ModelSpec, state: bytes, model_class: type[Model] | None = None) -> Model:
-    with _wrap_model_errors(recipe, "loading its fit"):
-        return load_state(recipe.create_model(model_class), state)
+def load_fitted_model(model_spec: ModelSpec, state: bytes, model_class: type[Model] | None = None) -> Model:
+    with _wrap_model_errors(model_spec, "loading its fit"):
+        return load_state(model_spec.create_model(model_class), state)
 
 
 @dataclass
 class Predictor:
-    recipe: ModelSpec
+    model_spec: ModelSpec
     model: Model
     cutoff: np.datetime64  # the last date of the training data
     drivers: tuple[str, ...]
@@ -82,7 +82,7 @@ class Predictor:
         known = self._select_inputs(history).slice_rows(origins.max() + 1)
         if not self.model.extrapolates:
             length = min(length, history.calendar.max_steps)
-        with _wrap_model_errors(self.recipe, f"forecasting up to {known.dates[-1]}"):
+        with _wrap_model_errors(self.model_spec, f"forecasting up to {known.dates[-1]}"):
             steps = self.model.predict_without(known, origins, length, without)
             return validate_steps(steps, len(origins), length)
 
@@ -120,7 +120,9 @@ class Predictor:
         averages = (known_sum + future_count * values) / (known_count + future_count)
         values = np.where(known_count > 0, averages, values)
         if not np.isfinite(values).all():
-            raise FitError(f"{self.recipe.model} gave a forecast of {self.recipe.market} that is not finite.")
+            raise FitError(
+                f"{self.model_spec.model} gave a forecast of {self.model_spec.market} that is not finite."
+            )
         return values
 
     def _select_inputs(self, history: History) -> History:
@@ -146,6 +148,6 @@ class Predictor:
         return errors
 
 
-def build_forecast_table(recipe: ModelSpec, targets: pd.DataFrame, values: np.ndarray) -> pd.DataFrame:
-    labels = targets.reset_index(drop=True).assign(market=recipe.market, model=recipe.model)
+def build_forecast_table(model_spec: ModelSpec, targets: pd.DataFrame, values: np.ndarray) -> pd.DataFrame:
+    labels = targets.reset_index(drop=True).assign(market=model_spec.market, model=model_spec.model)
     return pd.concat([labels, pd.DataFrame(values, columns=["mean", *QUANTILE_COLUMNS])], axis=1)[COLUMNS]

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oilcast.data.directory import CURVE_SUFFIX
 from oilcast.data.snapshot import Snapshot
+from oilcast.data.storage.directory import CURVE_SUFFIX
 from oilcast.errors import OilcastError, suggest_name
 
 MAX_ROWS = 500_000

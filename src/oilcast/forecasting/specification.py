@@ -20,7 +20,11 @@ from oilcast.models.catalog import (
     load_model_class,
     register_model_class,
 )
-from oilcast.params import FeatureParams, ModelParams, Params, Sampling, SeriesParams, Strict, parse_settings
+from oilcast.params import Params, parse_settings
+from oilcast.params.base import Sampling, Strict
+from oilcast.params.forecasting import FeatureParams
+from oilcast.params.series import SeriesParams
+from oilcast.params.tuning import ModelParams
 from oilcast.runtime.files import hash_values
 
 NO_FEATURES = FeatureParams(lags=0, windows=(), driver_lags=0)
@@ -56,7 +60,7 @@ class ModelSpec(Strict):
         name, path = _resolve_model(model, params)
         user_code_hash, model_class = hash_user_code(path), load_model_class(path)
         series_params = select_series_params(market, series_names, params)
-        recipe = cls(
+        model_spec = cls(
             market=market,
             model=name,
             import_path=path,
@@ -66,13 +70,13 @@ class ModelSpec(Strict):
             features=params.features if model_class.uses_features else NO_FEATURES,
             seed=params.seed,
         ).with_settings(settings or {})
-        uses_driver = recipe.create_model().uses_driver
+        uses_driver = model_spec.create_model().uses_driver
         series = {
             series_name: SeriesParams(**entry.model_dump(exclude=set(PARSING_FIELDS)))
             for series_name, entry in series_params.items()
             if series_name == market or uses_driver(series_name, entry)
         }
-        return recipe.model_copy(update={"series": series})
+        return model_spec.model_copy(update={"series": series})
 
     def with_settings(self, changes: Mapping[str, Any]) -> Self:
         schema = load_model_class(self.import_path).Settings

@@ -6,12 +6,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from oilcast.data.periods import DAY, MONTH, get_period_end
 from oilcast.errors import OilcastError
 from oilcast.features.builder import list_samplings
 from oilcast.features.history import History
 from oilcast.forecasting.table import HORIZONS
-from oilcast.params import Sampling
+from oilcast.markets.periods import DAY, MONTH, get_period_end
+from oilcast.params.base import Sampling
 
 type LiveSampling = Sampling | Literal["quarterly", "yearly"]
 

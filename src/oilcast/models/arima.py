@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt
 from oilcast.errors import FitError
 from oilcast.features.history import History
 from oilcast.models.base import Model, Steps
-from oilcast.params import Strict
+from oilcast.params.base import Strict
 
 MAX_INITIAL_AR_ORDER = 20
 

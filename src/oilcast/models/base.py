@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from oilcast.features.history import History
-from oilcast.params import SeriesParams, Strict
+from oilcast.params.base import Strict
+from oilcast.params.series import SeriesParams
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from oilcast.features.history import History
 from oilcast.models.base import Model, Steps
 from oilcast.models.levels import QUANTILE_WEIGHTS
 from oilcast.models.quantiles import interpolate_quantiles
-from oilcast.params import Strict
+from oilcast.params.base import Strict
 
 PREDICTION_LENGTH = 32  # two output patches
 BATCH_SIZE = 32

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from oilcast.data.periods import DAY
 from oilcast.features.history import History
 from oilcast.features.smoothing import compute_ewma
+from oilcast.markets.periods import DAY
 from oilcast.models.location_scale import INPUT_LIMIT, Design, fit_location_scale
 
 LEADS = np.array([1, 5, 21, 63, 126])
@@ -21,7 +21,7 @@ PRIOR_COEFFICIENTS = np.array(  # a row for each lead
 )
 PRIOR_SCALES = np.array([0.15, 0.15, 0.3, 0.15, 0.05])
 BASIS_HALF_LIVES, TRAINING_HALF_LIFE = (2, 15), 750
-FRESH_DAYS, FADE_HALF_LIFE = 3, 21  # weekdays
+MAX_CURVE_AGE_DAYS, FADE_HALF_LIFE = 3, 21  # weekdays
 # A distant contract follows only part of a move in spot. These fit the betas of 2007 to 2015.
 TRANSIENT_FRACTION, REVERSION_DAYS = 0.45, 250
 MIN_WEIGHT = 0.01
@@ -35,7 +35,7 @@ def compute_curve_weights(history: History, origins: np.ndarray) -> np.ndarray:
     if history.forward_prices is None or history.frequency != "daily":
         return np.zeros(len(origins))
     _, ages = history.forward_prices.find_rows(history.dates[origins])
-    weights = 0.5 ** (np.maximum(ages - FRESH_DAYS, 0) / FADE_HALF_LIFE)
+    weights = 0.5 ** (np.maximum(ages - MAX_CURVE_AGE_DAYS, 0) / FADE_HALF_LIFE)
     return np.where(weights < MIN_WEIGHT, 0.0, weights)
 
 

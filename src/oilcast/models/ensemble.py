@@ -16,7 +16,8 @@ from oilcast.models.curve_drift import (
 from oilcast.models.location_scale import Design
 from oilcast.models.regression import ScaleRegression
 from oilcast.models.signals import Signals, get_cause
-from oilcast.params import SeriesParams, Strict
+from oilcast.params.base import Strict
+from oilcast.params.series import SeriesParams
 
 MIN_CORRELATION, MAX_RELATED_DRIVERS = 0.4, 3  # by the correlation of returns in the training data
 NEUTRAL_ROWS = 500

@@ -9,7 +9,7 @@ from oilcast.errors import FitError
 from oilcast.features.history import History
 from oilcast.models.base import Model, Steps
 from oilcast.models.levels import LEVELS
-from oilcast.params import Strict
+from oilcast.params.base import Strict
 
 INITIAL_SHAPE_PARAMETERS = {"t": [7.0], "skewt": [7.0, 0.0], "normal": []}
 

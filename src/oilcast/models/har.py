@@ -9,7 +9,8 @@ from oilcast.features.history import History
 from oilcast.models.location_scale import Design
 from oilcast.models.regression import ScaleRegression
 from oilcast.models.signals import compute_implied_gap
-from oilcast.params import SeriesParams, Strict
+from oilcast.params.base import Strict
+from oilcast.params.series import SeriesParams
 
 
 class Har(ScaleRegression):

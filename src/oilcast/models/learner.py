@@ -13,7 +13,7 @@ from oilcast.features.history import History
 from oilcast.features.returns import compute_base
 from oilcast.models.base import Model
 from oilcast.models.scaling import apply_scaling, fit_scaling
-from oilcast.params import Strict
+from oilcast.params.base import Strict
 
 # A scaled target is an outlier where the volatility is estimated from few returns or from constant prices.
 BURN_IN_ROWS = 10

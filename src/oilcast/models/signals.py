@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from oilcast.data.periods import DAY, STEPS_PER_YEAR
 from oilcast.features.history import History
 from oilcast.features.smoothing import compute_decayed_products, compute_decayed_sum, compute_ewma
+from oilcast.markets.periods import DAY, STEPS_PER_YEAR
 from oilcast.models.location_scale import INPUT_LIMIT
 
 LOCATION_PRIOR, SCALE_PRIOR, WIDE_PRIOR = 0.02, 0.08, 0.3

@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 from oilcast.features.history import History
 from oilcast.models.base import Model, Steps, normalize_importance
 from oilcast.models.scaling import apply_scaling, fit_scaling
-from oilcast.params import Strict
+from oilcast.params.base import Strict
 
 MIN_ROWS_PER_COEFFICIENT = 5
 

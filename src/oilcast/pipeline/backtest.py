@@ -66,8 +66,8 @@ def _save_model_backtests(
             if not (samplings := list_tasks(history, params)):
                 continue
             settings = get_best_settings(outputs, model, market)
-            recipe = ModelSpec.from_params(model, market, [market, *history.published], params, settings)
-            walk, start_time = WalkForward(recipe, history, context.cache, executor), time.perf_counter()
+            model_spec = ModelSpec.from_params(model, market, [market, *history.published], params, settings)
+            walk, start_time = WalkForward(model_spec, history, context.cache, executor), time.perf_counter()
             try:
                 targets = walk.list_targets(samplings, None, params.backtest.start, params.backtest.end)
                 tables = _update_tables(walk, targets, directory)
@@ -75,7 +75,7 @@ def _save_model_backtests(
             except FitError as error:
                 print_note(f"FAILED, and not scored: {error}")
                 tables = {}
-                description = {"recipe": recipe.model_dump(mode="json"), "error": str(error), "fits": []}
+                description = {"recipe": model_spec.model_dump(mode="json"), "error": str(error), "fits": []}
             if any(fit["key"] not in previous_fits for fit in description["fits"]):
                 outputs.write_backtest_duration(model, market, time.perf_counter() - start_time)
             descriptions[market] = description
@@ -87,14 +87,14 @@ def _save_model_backtests(
 def _update_tables(walk: WalkForward, targets: pd.DataFrame, directory: Path) -> dict[int, YearTable]:
     tables, outdated_years = {}, []
     for year, row_indices in targets.groupby(get_year(targets["origin"])).indices.items():
-        rows, path = targets.iloc[row_indices], directory / f"{walk.recipe.market}-{year}.parquet"
+        rows, path = targets.iloc[row_indices], directory / f"{walk.model_spec.market}-{year}.parquet"
         tables[int(year)] = table = YearTable(path, rows, walk.get_forecast_key(int(year), rows))
         stored_keys = _read_keys(path)
         if stored_keys.get("forecast_key") != table.forecast_key:
             outdated_years.append(int(year))
         elif stored_keys != table.keys:  # the same forecasts, with outcomes that have arrived since
             values = read_tables([path])[["mean", *QUANTILE_COLUMNS]].to_numpy()
-            write_atomic(path, encode_table(build_forecast_table(walk.recipe, rows, values), table.keys))
+            write_atomic(path, encode_table(build_forecast_table(walk.model_spec, rows, values), table.keys))
     if outdated_years:
         outdated_targets = pd.concat([tables[year].targets for year in outdated_years], ignore_index=True)
         forecasts = walk.forecast(outdated_targets)

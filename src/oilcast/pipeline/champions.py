@@ -2,7 +2,7 @@
 
 from oilcast.backtesting.outputs import Outputs
 from oilcast.context import Context
-from oilcast.production.promotion import promote
+from oilcast.production.promotion.promote import promote
 from oilcast.runtime.console import print_note
 from oilcast.runtime.files import write_json
 from oilcast.tracking.registry import Registry
@@ -20,7 +20,7 @@ def save_champions(context: Context) -> None:
             "market": version.market,
             "sampling": version.sampling,
             "model": version.model,
-            "recipe": version.recipe_id,
+            "recipe": version.spec_id,
             "fit": version.fit_key,
             "fitted_until": version.fitted_until,
             "decision": version.decision,

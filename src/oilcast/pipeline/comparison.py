@@ -25,7 +25,7 @@ from oilcast.evaluation.submitted import attach_outcomes, list_matching_targets,
 from oilcast.features.builder import build_history
 from oilcast.features.history import History
 from oilcast.params import BENCHMARKS
-from oilcast.production.evidence import Evidence, concatenate_tables, list_fit_failures
+from oilcast.production.promotion.evidence import Evidence, concatenate_tables, list_fit_failures
 from oilcast.reporting.summaries import join_names, list_averaging_caveats
 from oilcast.runtime.files import write_atomic, write_json
 

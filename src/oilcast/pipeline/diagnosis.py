@@ -14,7 +14,7 @@ from oilcast.errors import ShortHistoryError
 from oilcast.evaluation.diagnostics import MIN_ROWS, diagnose_market
 from oilcast.features.builder import build_all_histories, build_history, select_series_params
 from oilcast.features.history import History
-from oilcast.production.evidence import get_last_month_end
+from oilcast.production.promotion.evidence import get_last_month_end
 from oilcast.runtime.console import print_note
 from oilcast.runtime.files import hash_values, write_json
 from oilcast.runtime.fingerprint import hash_package_code

@@ -19,7 +19,7 @@ from oilcast.runtime.fingerprint import hash_data_code, hash_forecasting_code, h
 if TYPE_CHECKING:
     import numpy as np
 
-    from oilcast.data.rules import RuleSet
+    from oilcast.data.validation.rules import RuleSet
     from oilcast.features.history import History
 
 FRIDAY = 4
@@ -81,7 +81,7 @@ def _validate_histories(context: Context) -> Iterator[History]:
 def _evaluate_rules(cache: Cache, rule_set: RuleSet) -> list[np.ndarray]:
     """Great Expectations takes seconds, so a table that changed only in its last year goes to NumPy."""
     from oilcast.data.expectations import evaluate_expectations
-    from oilcast.data.validation import find_failing_rows
+    from oilcast.data.validation.evaluation import find_failing_rows
 
     key = hash_values("expectations", hash_data_code(), rule_set.hash_complete_years())
     if cache.get(key):

@@ -16,7 +16,7 @@ STAGE_FUNCTIONS = {
     "diagnose": "oilcast.pipeline.diagnosis:save_diagnostics",
     "backtest": "oilcast.pipeline.backtest:save_backtests",
     "compare": "oilcast.pipeline.comparison:save_comparison",
-    "publish": "oilcast.production.publishing:publish_runs",
+    "publish": "oilcast.production.promotion.publishing:publish_runs",
     "promote": "oilcast.pipeline.champions:save_champions",
     "forecast": "oilcast.pipeline.forecast:save_forecast",
     "report": "oilcast.production.report:save_report",

@@ -9,7 +9,7 @@ from oilcast.backtesting.sweeps import Sweep, Trial
 from oilcast.context import Context
 from oilcast.errors import OilcastError, ShortHistoryError, suggest_name
 from oilcast.models.catalog import find_user_code, get_import_path
-from oilcast.params import ModelParams
+from oilcast.params.tuning import ModelParams
 from oilcast.runtime.console import print_note
 from oilcast.runtime.files import write_json
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pydantic
 
 from oilcast.context import Context
-from oilcast.data.directory import CURVE_SUFFIX
+from oilcast.data.storage.directory import CURVE_SUFFIX
 from oilcast.errors import OilcastError
 from oilcast.runtime.files import write_atomic
 from oilcast.tracking.registry import Registry

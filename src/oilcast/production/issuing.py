@@ -5,7 +5,7 @@ import pandas as pd
 from oilcast.backtesting.outputs import Outputs
 from oilcast.context import Context
 from oilcast.production.isolation import is_production_run
-from oilcast.production.ledger import append_to_ledger
+from oilcast.production.monitoring.ledger import append_to_ledger
 from oilcast.reporting.export import to_csv
 from oilcast.risk.measures import add_risk_measures
 from oilcast.runtime.files import write_atomic

@@ -11,7 +11,6 @@ import pandas as pd
 
 from oilcast.backtesting.walk_forward import WalkForward, get_first_fit_year, get_year
 from oilcast.context import Context
-from oilcast.data.periods import SAMPLINGS, infer_frequency
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import FitError, OilcastError, suggest_name
 from oilcast.features.builder import list_markets
@@ -21,6 +20,7 @@ from oilcast.forecasting.live_forecast import LiveForecaster
 from oilcast.forecasting.predictor import Predictor
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import MAX_HORIZONS, LiveSampling
+from oilcast.markets.periods import SAMPLINGS, infer_frequency
 from oilcast.models.base import Model
 from oilcast.models.state import EstimatorVersionError
 from oilcast.runtime.console import print_note
@@ -167,7 +167,7 @@ def _load_live_model(
     context: Context, market: str, version: Version | None, options: LiveOptions
 ) -> LiveModel:
     price = options.prices.get(market)
-    source = (version.recipe_id, version.fit_key) if version else options.model
+    source = (version.spec_id, version.fit_key) if version else options.model
     key = (market, source, price, options.as_of, options.real_time)
     loaded = _loaded_models.setdefault(context, {})
     if key not in loaded:
@@ -175,47 +175,49 @@ def _load_live_model(
         date = options.as_of or context.today + dt.timedelta(days=1)
         snapshot = context.snapshot.as_of(date, context.params, options.real_time and bool(options.as_of))
         if version:
-            recipe = version.recipe.with_sources(context.params)
+            model_spec = version.model_spec.with_sources(context.params)
         else:
-            recipe = ModelSpec.from_params(options.model or DEFAULT_MODEL, market, snapshot, context.params)
+            model_spec = ModelSpec.from_params(
+                options.model or DEFAULT_MODEL, market, snapshot, context.params
+            )
         quote = None if price is None else (np.datetime64(options.as_of or context.today), price)
-        history = recipe.build_live_history(snapshot, quote)
-        predictor = _load_champion(context, version, recipe, history, snapshot) if version else None
-        loaded[key] = LiveModel(predictor or _fit_predictor(context, recipe, history), history)
+        history = model_spec.build_live_history(snapshot, quote)
+        predictor = _load_champion(context, version, model_spec, history, snapshot) if version else None
+        loaded[key] = LiveModel(predictor or _fit_predictor(context, model_spec, history), history)
     return replace(loaded[key], version=version)
 
 
 def _load_champion(
-    context: Context, version: Version, recipe: ModelSpec, history: History, snapshot: Snapshot
+    context: Context, version: Version, model_spec: ModelSpec, history: History, snapshot: Snapshot
 ) -> Predictor | None:
     """The registered fit, or None if the recipe must be fitted again for this origin."""
     observed_date = history.dates[history.observed_count - 1].item()
     if observed_date <= version.fitted_until:
         if version.tuned_until and observed_date < version.tuned_until:
             raise OilcastError(
-                f"The settings of {recipe.model} were tuned on data up to {version.tuned_until}, "
+                f"The settings of {model_spec.model} were tuned on data up to {version.tuned_until}, "
                 f"so it cannot forecast from {observed_date}. Use a later date."
             )
-        if not recipe.is_current:
+        if not model_spec.is_current:
             raise OilcastError(
-                f"{recipe.model} cannot forecast {recipe.market} from {observed_date}: that needs a refit, "
-                "and its code has changed since it was registered."
+                f"{model_spec.model} cannot forecast {model_spec.market} from {observed_date}: "
+                "that needs a refit, and its code has changed since it was registered."
             )
         return None
     directory = Registry(Store(context.require_workspace())).get_model_directory(version)
     try:
         artifact = ModelArtifact.read(directory / ARTIFACT_PATH, snapshot, directory / "code")
     except FitError as error:
-        if not isinstance(error.__cause__, EstimatorVersionError) or not recipe.is_current:
+        if not isinstance(error.__cause__, EstimatorVersionError) or not model_spec.is_current:
             raise
         print_note(f"{version.name} version {version.number} is refitted: {error.__cause__}")
         return None
     artifact.validate_history(history)
-    return replace(artifact.predictor, recipe=recipe)
+    return replace(artifact.predictor, model_spec=model_spec)
 
 
-def _fit_predictor(context: Context, recipe: ModelSpec, history: History) -> Predictor:
+def _fit_predictor(context: Context, model_spec: ModelSpec, history: History) -> Predictor:
     """The fit that a backtest would use for the last published price."""
     published = history.slice_rows(history.observed_count)
     get_first_fit_year(published)  # raises if the history is too short
-    return WalkForward(recipe, published, context.cache).get_predictor(int(get_year(published.dates[-1])))
+    return WalkForward(model_spec, published, context.cache).get_predictor(int(get_year(published.dates[-1])))

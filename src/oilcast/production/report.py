@@ -11,12 +11,11 @@ from markupsafe import Markup
 from oilcast.backtesting.outputs import Outputs
 from oilcast.context import Context
 from oilcast.errors import OilcastError
-from oilcast.forecasting.scenarios import Scenario, apply_scenarios, parse_scenarios
-from oilcast.production.checks import Finding
-from oilcast.production.evidence import Evidence
-from oilcast.production.ledger import list_ledger_files
 from oilcast.production.live import LiveModel
-from oilcast.production.monitoring import run_checks
+from oilcast.production.monitoring.checks import Finding
+from oilcast.production.monitoring.ledger import list_ledger_files
+from oilcast.production.monitoring.monitor import run_checks
+from oilcast.production.promotion.evidence import Evidence
 from oilcast.production.report_evidence import (
     RealTimeRecord,
     build_evidence_sections,
@@ -28,11 +27,12 @@ from oilcast.reporting.book import build_budget_section, build_risk_section
 from oilcast.reporting.outlook import build_workbook
 from oilcast.reporting.page import Paragraphs, RequestForm, Section, render_page, render_sections
 from oilcast.reporting.tables import format_date
-from oilcast.risk.book import Book
+from oilcast.risk.book.position import Book
+from oilcast.risk.book.reader import read_positions
 from oilcast.risk.budget import compute_budget
-from oilcast.risk.portfolio import compute_risk
-from oilcast.risk.positions import read_positions
+from oilcast.risk.var.portfolio import compute_risk
 from oilcast.runtime.files import hash_values, write_atomic
+from oilcast.simulation.scenarios import Scenario, apply_scenarios, parse_scenarios
 from oilcast.tracking.store import Store
 
 TITLE = "Oil price outlook"

@@ -18,7 +18,7 @@ from oilcast.evaluation.metrics import is_covered
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.models.catalog import BUILT_IN
 from oilcast.params import Params
-from oilcast.production.evidence import Evidence, list_fit_failures
+from oilcast.production.promotion.evidence import Evidence, list_fit_failures
 from oilcast.production.report_outlook import MarketForecast
 from oilcast.reporting.background import build_data_section, build_market_sections
 from oilcast.reporting.page import Paragraphs, Section, render_sections
@@ -74,7 +74,7 @@ def build_evidence_sections(
         unit = context.params.get_series(market).unit or UNKNOWN_UNIT
         models = forecasts[market].models if market in forecasts else {}
         highlighted: dict[str, str] = {
-            sampling: model.predictor.recipe.model for sampling, model in models.items()
+            sampling: model.predictor.model_spec.model for sampling, model in models.items()
         }
         arguments = (highlighted, unit, descriptions, list_fit_failures(fits, market))
         sections.append(Markup(real_time_records.get(market, RealTimeRecord()).html))
@@ -98,7 +98,7 @@ def load_real_time_records(
 ) -> dict[str, RealTimeRecord]:
     """For the daily markets with a release schedule."""
     return {
-        market: _load_real_time_record(context, evidence_by_market[market], model.predictor.recipe)
+        market: _load_real_time_record(context, evidence_by_market[market], model.predictor.model_spec)
         for market, forecast in forecasts.items()
         if market in evidence_by_market
         and (model := forecast.models.get("daily"))
@@ -132,9 +132,9 @@ def _render_records(
     return render_sections(sections).encode()
 
 
-def _load_real_time_record(context: Context, evidence: Evidence, recipe: ModelSpec) -> RealTimeRecord:
+def _load_real_time_record(context: Context, evidence: Evidence, model_spec: ModelSpec) -> RealTimeRecord:
     """The last REAL_TIME_YEARS of the scored backtest, for the champion and garch."""
-    unit = context.params.get_series(recipe.market).unit or UNKNOWN_UNIT
+    unit = context.params.get_series(model_spec.market).unit or UNKNOWN_UNIT
 
     def compute_record() -> RealTimeRecord:
         same_day = evidence.comparisons[0] if evidence.comparisons else None
@@ -142,24 +142,24 @@ def _load_real_time_record(context: Context, evidence: Evidence, recipe: ModelSp
             return RealTimeRecord()
         end = same_day.targets.max().item()
         start = max(same_day.targets.min().item(), dt.date(end.year - REAL_TIME_YEARS + 1, 1, 1))
-        benchmark = ModelSpec.from_params("garch", recipe.market, context.snapshot, context.params)
-        recipes = {benchmark.model: benchmark, recipe.model: recipe}.values()
+        benchmark = ModelSpec.from_params("garch", model_spec.market, context.snapshot, context.params)
+        model_specs = {benchmark.model: benchmark, model_spec.model: model_spec}.values()
         try:
             tables = [
                 backtest_real_time(spec, context.snapshot, context.cache, start=start, end=end)
-                for spec in recipes
+                for spec in model_specs
             ]
         except OilcastError as error:
-            section = Section("The real-time record", [], str(error), recipe.market, "daily")
+            section = Section("The real-time record", [], str(error), model_spec.market, "daily")
             return RealTimeRecord(render_sections([section]))
         table = pd.concat(reversed(tables), ignore_index=True)
-        sections = build_real_time_sections(table, same_day, recipe.model, unit)
+        sections = build_real_time_sections(table, same_day, model_spec.model, unit)
         outcomes = tables[-1].dropna(subset="actual")
         coverage = float(is_covered(outcomes, 0.8).mean()) if len(outcomes) else None
         return RealTimeRecord(render_sections(sections), coverage)
 
-    sources = {name: spec.model_dump(mode="json") for name, spec in recipe.series.items()}
-    name = ("real time", recipe.id, sources, unit)
+    sources = {name: spec.model_dump(mode="json") for name, spec in model_spec.series.items()}
+    name = ("real time", model_spec.id, sources, unit)
     return RealTimeRecord(
         *json.loads(evidence.load_result(name, lambda: json.dumps(compute_record()).encode()))
     )

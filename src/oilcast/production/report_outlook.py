@@ -10,9 +10,9 @@ from oilcast.errors import OilcastError
 from oilcast.features.builder import list_markets
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import LiveSampling
-from oilcast.production.evidence import Evidence
-from oilcast.production.ledger import DamagedLedgerError, read_ledger
 from oilcast.production.live import LiveModel, LiveOptions, list_live_tasks
+from oilcast.production.monitoring.ledger import DamagedLedgerError, read_ledger
+from oilcast.production.promotion.evidence import Evidence
 from oilcast.reporting.forecast_text import list_warnings
 from oilcast.reporting.outlook import BASELINE_COLUMNS, Outlook
 from oilcast.tracking.registry import Registry
@@ -105,7 +105,7 @@ def _read_previous_forecast(context: Context, model: LiveModel) -> pd.DataFrame:
 
 
 def _describe_source(model: LiveModel) -> str:
-    name, version = model.predictor.recipe.model, model.version
+    name, version = model.predictor.model_spec.model, model.version
     if version is None:
         return (
             f"There is no champion here, so {name} was fitted for this page. `oilcast promote` selects one."
@@ -128,9 +128,7 @@ def _list_outlook_warnings(
                 "Do not rely on them."
             )
         backtest = fits.get(version.model, {}).get(market)
-        if evidence and not (
-            backtest and ModelSpec.model_validate(backtest["recipe"]).id == version.recipe_id
-        ):
+        if evidence and not (backtest and ModelSpec.model_validate(backtest["recipe"]).id == version.spec_id):
             warnings.append(
                 f"The champion is an earlier recipe of {version.model}, which no backtest here covers."
             )

@@ -10,14 +10,14 @@ import pandas as pd
 from oilcast.context import Context
 from oilcast.errors import OilcastError
 from oilcast.features.builder import list_markets
-from oilcast.production.checks import Finding
 from oilcast.production.isolation import explain_isolation
 from oilcast.production.issuing import issue_forecast
 from oilcast.production.live import forecast_champions
-from oilcast.production.monitoring import build_check_table, run_checks
-from oilcast.production.promotion import refit_champions
+from oilcast.production.monitoring.checks import Finding
+from oilcast.production.monitoring.monitor import build_check_table, run_checks
+from oilcast.production.monitoring.webhook import send_alarms
+from oilcast.production.promotion.promote import refit_champions
 from oilcast.production.report import save_report
-from oilcast.production.webhook import send_alarms
 from oilcast.runtime.console import mask_credentials, print_note
 
 type MarketFindings = list[tuple[str, Finding]]

@@ -7,7 +7,7 @@ from oilcast.reporting.page import Block, Paragraphs, Section, Table, Tile, Tile
 from oilcast.reporting.summaries import format_count
 from oilcast.reporting.tables import Column, format_date, format_integer, format_level
 from oilcast.risk.budget import BudgetResult
-from oilcast.risk.portfolio import RiskResult
+from oilcast.risk.var.portfolio import RiskResult
 
 CURRENCY = "usd"
 MAX_POSITION_ROWS = 20

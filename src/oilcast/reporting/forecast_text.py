@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from oilcast.data.units import get_decimals
 from oilcast.forecasting.table import TARGET_LABELS, TASK_COLUMNS
+from oilcast.markets.units import get_decimals
 from oilcast.reporting.summaries import format_count
 from oilcast.reporting.terminal import format_table
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oilcast.data.periods import SAMPLINGS, compute_period_averages
-from oilcast.data.units import format_price, get_decimals
 from oilcast.evaluation.distribution import compute_probability_below, get_central_range
 from oilcast.evaluation.risk_backtests import SIDES
 from oilcast.forecasting.table import COLUMNS, HORIZONS, QUANTILE_COLUMNS, TARGET_LABELS
+from oilcast.markets.periods import SAMPLINGS, compute_period_averages
+from oilcast.markets.units import format_price, get_decimals
 from oilcast.reporting.charts import Band, Chart, Line, Points, Trace
 from oilcast.reporting.export import to_workbook
 from oilcast.reporting.page import Block, Paragraphs, Section, Stack, Table, Tile, Tiles

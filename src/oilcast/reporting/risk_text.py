@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from oilcast.data.units import format_price
+from oilcast.markets.units import format_price
 from oilcast.reporting.terminal import format_table
 
 if TYPE_CHECKING:
-    from oilcast.risk.backtest import BookBacktest
     from oilcast.risk.budget import BudgetResult
-    from oilcast.risk.portfolio import RiskResult
     from oilcast.risk.simulation import SimulationResult
+    from oilcast.risk.var.backtest import BookBacktest
+    from oilcast.risk.var.portfolio import RiskResult
 
 MAX_POSITION_ROWS = 40
 MAX_EXCEEDANCE_ROWS = 10

@@ -23,13 +23,26 @@ from oilcast.reporting.tables import (
     VIEWS,
     format_columns,
     format_horizon,
+    format_integer,
+    format_share,
     format_values,
     is_numeric_text,
     list_partial_columns,
 )
+from oilcast.results import Result
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 LEGEND = "vs: the share of a benchmark's loss that is saved. p: the corrected p-value of the difference."
+
+
+def format_result(result: Result) -> str:
+    formatters = {"money": format_integer, "quantity": format_integer, "percent": format_share}
+    blocks = [str(result.inputs)]
+    for table in result.describe_tables():
+        if len(table.rows) and table.columns:
+            columns = [(name, label, formatters.get(kind)) for name, label, kind in table.columns]
+            blocks.append(f"{table.title}\n{format_table(format_columns(table.rows, columns))}")
+    return "\n\n".join(blocks)
 
 
 def format_comparison(table: pd.DataFrame, view: str, units: Mapping[str, str | None]) -> str:

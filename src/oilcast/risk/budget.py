@@ -8,21 +8,21 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from oilcast.data.periods import DAY, MONTH
-from oilcast.data.units import convert_quantity, format_price
 from oilcast.errors import OilcastError, suggest_name
-from oilcast.forecasting.copula import BATCH_COUNT, compute_quantiles
-from oilcast.forecasting.factors import Models, get_joint_origin
-from oilcast.forecasting.forwards import Forwards
-from oilcast.forecasting.paths import MarketPaths, get_last_date, simulate_paths
 from oilcast.forecasting.predictor import build_forecast_table
-from oilcast.forecasting.scenarios import Scenario, add_scenario_end_dates, sample_targets
 from oilcast.forecasting.targets import build_targets
-from oilcast.risk.book import TOTAL_NAME, Book, Position
-from oilcast.risk.legs import OPTION_SIGNS, convert_position
+from oilcast.markets.periods import DAY, MONTH
+from oilcast.markets.units import convert_quantity, format_price
+from oilcast.risk.book.position import TOTAL_NAME, Book, Position
 from oilcast.risk.measures import validate_confidence
 from oilcast.risk.notes import describe_curves, describe_origins, format_names
-from oilcast.risk.underlyings import Fixings, price_futures
+from oilcast.risk.valuation.legs import OPTION_SIGNS, convert_position
+from oilcast.risk.var.underlyings import Fixings, price_futures
+from oilcast.simulation.copula import BATCH_COUNT, compute_quantiles
+from oilcast.simulation.factors import Models, get_joint_origin
+from oilcast.simulation.forwards import Forwards
+from oilcast.simulation.paths import MarketPaths, get_last_date, simulate_paths
+from oilcast.simulation.scenarios import Scenario, add_scenario_end_dates, sample_targets
 
 PATH_COUNT = 2**14
 MAX_CURVE_GAP = 0.1  # of the forward price; a model's mean that is further from it gets a note
@@ -141,7 +141,7 @@ def _describe_curve_gaps(
         if abs(mean - forward) > MAX_CURVE_GAP * abs(forward):
             prices = [format_price(price, model.unit) for price in (mean, forward)]
             notes.append(
-                f"Over these months {model.predictor.recipe.model} expects {market} to average {prices[0]}, "
+                f"{model.predictor.model_spec.model} expects {market} to average {prices[0]}, "
                 f"and its forward price is {prices[1]}. The expected cash flows are the model's."
             )
     return notes
@@ -183,7 +183,7 @@ def _sample_averages(
                 history, "monthly", range(1, month_count + 1), np.array([len(history) - 1])
             )
             tables.append(
-                build_forecast_table(predictor.recipe, targets, predictor.forecast(history, targets))
+                build_forecast_table(predictor.model_spec, targets, predictor.forecast(history, targets))
             )
     if tables:
         table = pd.concat(tables, ignore_index=True)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oilcast.data.units import convert_quantity
 from oilcast.errors import OilcastError
 from oilcast.evaluation.distribution import compute_probability_below
 from oilcast.evaluation.risk_backtests import CONFIDENCES, SIDES, compute_expected_shortfall, compute_var
 from oilcast.forecasting.table import QUANTILE_COLUMNS, TableLike
+from oilcast.markets.units import convert_quantity
 
 
 def validate_confidence(confidence: float) -> None:

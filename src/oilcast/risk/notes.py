@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from oilcast.forecasting.factors import (
+from oilcast.simulation.factors import (
     SPOT,
     Factor,
     Models,
     count_settlements,
     get_joint_origin,
 )
-from oilcast.forecasting.forwards import Forwards
+from oilcast.simulation.forwards import Forwards
 
 MAX_LISTED_NAMES = 5
 MIN_CURVE_ROWS = 60

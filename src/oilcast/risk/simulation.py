@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from oilcast.data.periods import DAY, get_period_end, to_days
 from oilcast.errors import OilcastError
-from oilcast.forecasting.copula import compute_quantiles
-from oilcast.forecasting.factors import CURVE_RANKS, Models, find_rows, get_joint_origin
-from oilcast.forecasting.paths import MarketPaths, get_last_date, simulate_paths
-from oilcast.forecasting.scenarios import (
+from oilcast.markets.periods import DAY, get_period_end, to_days
+from oilcast.risk.notes import describe_curves, describe_origins
+from oilcast.simulation.copula import compute_quantiles
+from oilcast.simulation.factors import CURVE_RANKS, Models, find_rows, get_joint_origin
+from oilcast.simulation.paths import MarketPaths, get_last_date, simulate_paths
+from oilcast.simulation.scenarios import (
     Scenario,
     add_scenario_end_dates,
     condition_paths,
@@ -20,7 +21,6 @@ from oilcast.forecasting.scenarios import (
     parse_scenarios,
     simulate_table_paths,
 )
-from oilcast.risk.notes import describe_curves, describe_origins
 
 MIN_SIMULATED_PATHS = 256  # a smaller request takes a subset, since ranks need a large sample
 MAX_DAYS = 750

@@ -9,7 +9,7 @@ from oilcast.runtime.files import hash_path, hash_values
 PACKAGE_DIRECTORY = Path(__file__).parents[1]
 # Parsing, downloads and validation are absent: a cache key also hashes the values that they produced.
 FORECASTING_CODE = (
-    *("features", "models", "backtesting/walk_forward.py", "data/calendars.py", "data/periods.py"),
+    *("features", "models", "backtesting/walk_forward.py", "markets"),
     *(f"forecasting/{name}.py" for name in ("marginals", "moments", "predictor", "specification", "targets")),
 )
 
@@ -25,7 +25,8 @@ def hash_forecasting_code() -> str:
 def hash_data_code() -> str:
     """The code that turns files into validated series."""
     directory = PACKAGE_DIRECTORY / "data"
-    files = [PACKAGE_DIRECTORY / "params.py", *sorted(directory.glob("*.py")), directory / "parsing"]
+    files = [PACKAGE_DIRECTORY / "params", PACKAGE_DIRECTORY / "markets", *sorted(directory.glob("*.py"))]
+    files += [directory / name for name in ("parsing", "storage", "validation")]
     return hash_values([hash_path(path, "*.py") for path in files], hash_libraries("python-calamine"))
 
 

@@ -53,7 +53,7 @@ class Champion:
     @cached_property
     def input_names(self) -> set[str]:
         """Excludes the workspace's series that `inputs` omits, such as a misdated driver."""
-        names = list_input_names(self.model.predictor.recipe)
+        names = list_input_names(self.model.predictor.model_spec)
         return {name for name in names if name in self.inputs or name not in self.context.snapshot}
 
     @cached_property
@@ -70,7 +70,7 @@ class Champion:
     def with_quote(self, price: float) -> Champion:
         """With the user's own price for today."""
         quote = (np.datetime64(self.context.today), price)
-        history = self.model.predictor.recipe.build_live_history(self.inputs, quote)
+        history = self.model.predictor.model_spec.build_live_history(self.inputs, quote)
         return replace(self, model=replace(self.model, history=history))
 
     def forecast_horizons(self, horizons: Sequence[int]) -> pd.DataFrame:
@@ -96,7 +96,9 @@ def load_market_champions(context: Context, market: str) -> list[Champion]:
     """A champion for each sampling. Forecasting here proves that it works, and warms its caches."""
     champions = []
     for model, sampling in list_live_tasks(context, market, None, LiveOptions()):
-        champion = Champion(model, sampling, context, model.predictor.recipe.select_inputs(context.snapshot))
+        champion = Champion(
+            model, sampling, context, model.predictor.model_spec.select_inputs(context.snapshot)
+        )
         if champion.is_registered:
             champion.forecast_horizons(())
         champions.append(champion)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, SkipValidation, 
 from oilcast.errors import suggest_name
 from oilcast.forecasting.request import MAX_ROWS
 from oilcast.forecasting.targets import LiveSampling
-from oilcast.risk.positions import MAX_POSITIONS
+from oilcast.risk.book.reader import MAX_POSITIONS
 
 MAX_SCENARIOS = 20
 MAX_HORIZONS = 64

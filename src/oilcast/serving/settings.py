@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from oilcast.params import Sampling
+from oilcast.params.base import Sampling
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
-from oilcast.params import Probability, Space, Strict
+from oilcast.params.base import Probability, Strict
+from oilcast.params.tuning import Space
 
 Settings = dict[str, Any]
 QUICK_RUN_LIMIT = 2  # the maximum number of trials, folds, epochs and seeds with `quick: true`

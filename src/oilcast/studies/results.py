@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from oilcast.params import Strict
+from oilcast.params.base import Strict
 from oilcast.studies.fits import FitResult
 from oilcast.studies.scores import Scores
 

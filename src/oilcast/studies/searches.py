@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from oilcast.forecasting.cache import Cache
-from oilcast.params import TuneParams
+from oilcast.params.tuning import TuneParams
 from oilcast.runtime.files import hash_path, hash_values
 from oilcast.studies.fits import FitResult, FitTask
 from oilcast.studies.protocol import SearchPlan, Settings

@@ -8,10 +8,11 @@ import pandas as pd
 
 from oilcast.backtesting.sweeps import Sweep
 from oilcast.context import Context
-from oilcast.data.periods import infer_frequency
 from oilcast.errors import OilcastError
 from oilcast.forecasting.specification import NO_FEATURES, ModelSpec
-from oilcast.params import FeatureParams, SeriesParams
+from oilcast.markets.periods import infer_frequency
+from oilcast.params.forecasting import FeatureParams
+from oilcast.params.series import SeriesParams
 from oilcast.reporting.page import Section
 from oilcast.runtime.console import print_note
 from oilcast.studies.fits import FitResult, FitTask, run_fits

@@ -29,7 +29,7 @@ BASE_REQUIREMENTS = (
 def save_model(artifact: ModelArtifact, state: bytes, directory: Path, lineage: Mapping[str, str]) -> None:
     import mlflow.pyfunc
 
-    spec = artifact.predictor.recipe
+    spec = artifact.predictor.model_spec
     code_paths = filter(None, [PACKAGE_DIRECTORY, find_user_code(spec.import_path)])
     with tempfile.TemporaryDirectory() as temporary_directory:
         artifact_directory = Path(temporary_directory, "bundle")

@@ -27,9 +27,9 @@ class OilcastModel(PythonModel):
         directory = Path(context.artifacts["bundle"])
         self.artifact = ModelArtifact.read(directory)
         self.registration = read_json(path) if (path := directory / REGISTRATION_FILE).exists() else {}
-        recipe, defaults = self.artifact.predictor.recipe, load_params()
-        self.params = defaults.model_copy(update={"series": defaults.series | recipe.series})
-        self.input_names = list_input_names(recipe)
+        model_spec, defaults = self.artifact.predictor.model_spec, load_params()
+        self.params = defaults.model_copy(update={"series": defaults.series | model_spec.series})
+        self.input_names = list_input_names(model_spec)
         self.series_names = sorted(
             {*self.params.series, *self.input_names, *self.registration.get("series", ())}
         )
@@ -45,7 +45,7 @@ class OilcastModel(PythonModel):
         return table.assign(**columns)
 
     def _forecast_request(self, rows: pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:
-        artifact, market = self.artifact, self.artifact.predictor.recipe.market
+        artifact, market = self.artifact, self.artifact.predictor.model_spec.market
         task = {"market": market, "sampling": artifact.sampling}
         for key, expected in task.items():
             for value in {options.get(key, expected), *(rows[key].dropna() if key in rows else ())} - {

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.request import url2pathname
 
-from oilcast.data.directory import list_series_files
+from oilcast.data.storage.directory import list_series_files
 from oilcast.runtime.files import write_json
 from oilcast.tracking.packaging import ARTIFACT_PATH
 from oilcast.tracking.registry import Registry

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.request import url2pathname
 
-from oilcast.data.directory import list_series_files
+from oilcast.data.storage.directory import list_series_files
 from oilcast.errors import OilcastError
-from oilcast.params import Sampling
+from oilcast.params.base import Sampling
 from oilcast.runtime.files import hash_values
 from oilcast.tracking.store import Store
 from oilcast.tracking.versions import (
@@ -66,11 +66,11 @@ class Registry:
             if model.champion and model.champion.sampling in samplings
             if workspace_id is None or model.owner in (None, workspace_id)
         ]
-        recipe_ids = defaultdict(set)
+        spec_ids = defaultdict(set)
         for version, _ in champions:
-            recipe_ids[version.market].add(version.recipe_id)
+            spec_ids[version.market].add(version.spec_id)
         return sort_versions(
-            replace(version, is_override=pinned and len(recipe_ids[version.market]) > 1)
+            replace(version, is_override=pinned and len(spec_ids[version.market]) > 1)
             for version, pinned in champions
         )
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
-from oilcast.params import Sampling, parse_settings
+from oilcast.params import parse_settings
+from oilcast.params.base import Sampling
 
 if TYPE_CHECKING:
     from oilcast.forecasting.specification import ModelSpec
@@ -57,11 +58,11 @@ class Version:
         return self.tags["model"]
 
     @property
-    def recipe_id(self) -> str:
+    def spec_id(self) -> str:
         return self.tags["recipe"]
 
     @cached_property
-    def recipe(self) -> ModelSpec:
+    def model_spec(self) -> ModelSpec:
         from oilcast.forecasting.specification import ModelSpec
 
         source = f"The recipe of {self.name} version {self.number}"

@@ -19,7 +19,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from oilcast.errors import OilcastError
-from oilcast.params import ComputeParams, Params
+from oilcast.params import Params
+from oilcast.params.tuning import ComputeParams
 from oilcast.runtime.executors import Executor, Job, run_parallel, run_serially
 from oilcast.runtime.fingerprint import PACKAGE_DIRECTORY
 

@@ -24,7 +24,8 @@ from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import build_targets
 from oilcast.models.base import Model
 from oilcast.models.catalog import can_use_gpu, hash_model_libraries, load_model_class, register_model_class
-from oilcast.params import ModelParams, Params, Space, parse_settings
+from oilcast.params import Params, parse_settings
+from oilcast.params.tuning import ModelParams, Space
 from oilcast.runtime.executors import run_serially
 from oilcast.runtime.files import hash_path, hash_values
 from oilcast.runtime.fingerprint import hash_forecasting_code

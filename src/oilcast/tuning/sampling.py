@@ -12,7 +12,7 @@ from optuna.trial import TrialState, create_trial
 
 from oilcast.backtesting.sweeps import Settings, Trial, TrialOrigin
 from oilcast.models.networks.base import isolate_torch
-from oilcast.params import Range, Space, TuneParams
+from oilcast.params.tuning import Range, Space, TuneParams
 from oilcast.tuning.space import (
     Dimension,
     count_points,

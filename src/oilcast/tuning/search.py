@@ -11,7 +11,7 @@ from typing import Any
 
 from oilcast.backtesting.sweeps import Settings, Trial
 from oilcast.forecasting.cache import Cache
-from oilcast.params import Space, TuneParams
+from oilcast.params.tuning import Space, TuneParams
 from oilcast.runtime.files import hash_path, hash_values
 from oilcast.tuning import sampling, space
 from oilcast.tuning.cluster import Cluster

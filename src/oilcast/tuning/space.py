@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oilcast.backtesting.sweeps import Settings
-from oilcast.params import Range, Space
+from oilcast.params.tuning import Range, Space
 
 type Dimension = Range | list[Any]
 

@@ -7,7 +7,7 @@ from sample_files import build_workbook, build_zip
 
 from oilcast.data.parsing.curves import read_curve_table
 from oilcast.errors import OilcastError
-from oilcast.params import SeriesParams
+from oilcast.params.series import SeriesParams
 
 DATES = pd.bdate_range("2024-09-12", periods=4, name="date")
 SETTLEMENTS = 70.25 + np.arange(12).reshape(4, 3)

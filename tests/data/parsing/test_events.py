@@ -6,7 +6,7 @@ from sample_files import build_workbook
 
 from oilcast.data.parsing.events import read_event_dates
 from oilcast.errors import OilcastError
-from oilcast.params import SeriesParams
+from oilcast.params.series import SeriesParams
 
 EXPECTED = ["2023-11-30", "2024-06-02", "2024-12-05"]
 

@@ -8,7 +8,7 @@ from sample_files import EXPECTED, ROWS, build_workbook, format_rows, read_value
 
 from oilcast.data.parsing.reader import NoValueColumnError, read_file, read_series
 from oilcast.errors import OilcastError
-from oilcast.params import SeriesParams
+from oilcast.params.series import SeriesParams
 
 
 @pytest.mark.parametrize("directory_name", ["formats", "cases"])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from oilcast.data.parsing.reader import read_content
 from oilcast.errors import OilcastError
-from oilcast.params import SeriesParams
+from oilcast.params.series import SeriesParams
 
 fuzz_settings = settings(max_examples=int(os.environ.get("OILCAST_FUZZ_EXAMPLES", "150")))
 FRAGMENTS = [

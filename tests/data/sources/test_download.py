@@ -6,7 +6,7 @@ import pytest
 
 from oilcast.data.sources.download import download_url, redact_url
 from oilcast.errors import OilcastError
-from oilcast.params import FetchParams
+from oilcast.params.series import FetchParams
 
 SECRET = "hunter2"
 NOW = dt.datetime(2026, 1, 8, 2, tzinfo=dt.UTC)  # 7 January in New York

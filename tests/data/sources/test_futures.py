@@ -10,10 +10,10 @@ from simulated import make_walk_forward
 from workspaces import set_params
 
 from oilcast.context import Context
-from oilcast.data.expiries import find_prompt_months, get_expiry_table, get_rule_expiries
-from oilcast.data.periods import MONTH, to_days
 from oilcast.data.sources import futures
 from oilcast.data.sources.fetch import fetch_series
+from oilcast.markets.expiries import find_prompt_months, get_expiry_table, get_rule_expiries
+from oilcast.markets.periods import MONTH, to_days
 from oilcast.workspace.paths import Workspace
 
 DATES = pd.bdate_range("2021-01-04", "2026-02-13", name="date")
@@ -138,7 +138,7 @@ def test_month_of_fetches_with_revisions_and_an_expiry_changes_no_fit_key(direct
             make_walk_forward(model, context.snapshot, params=context.params)
             for model in ("ensemble", "ridge")
         ]
-        assert walks[1].recipe.drivers == ("ai", "gpr")
+        assert walks[1].model_spec.drivers == ("ai", "gpr")
         return [walk.get_fit_key(year) for walk in walks for year in (2025, 2026)]
 
     fit_keys, revision_count = {}, 0

@@ -28,7 +28,7 @@ from oilcast.data.parsing.reader import prefix_errors
 from oilcast.data.parsing.records import Records, read_date_column, read_records
 from oilcast.data.parsing.tables import FileTables, read_tables
 from oilcast.errors import OilcastError
-from oilcast.params import SeriesParams
+from oilcast.params.series import SeriesParams
 
 LABEL_EXAMPLES = "a position such as CL01 or M1, or a delivery month such as CLZ26 or 2026-12"
 IGNORED_NAME = f"{labels.SECONDARY_NAME}|{labels.BAR_FIELD_NAME}|{labels.DERIVED_NAME}|{labels.EXPIRY_NAME}"

@@ -16,7 +16,7 @@ from oilcast.data.parsing.reader import prefix_errors
 from oilcast.data.parsing.records import read_date_column
 from oilcast.data.parsing.sheets import read_sheets
 from oilcast.errors import OilcastError
-from oilcast.params import SeriesParams
+from oilcast.params.series import SeriesParams
 
 MAX_SEARCHED_COLUMNS = 50
 MAX_CONSECUTIVE_EVENTS = 500

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from oilcast.data.calendars import get_holidays
 from oilcast.data.parsing.times import SATURDAY
-from oilcast.data.periods import get_weekday
 from oilcast.errors import OilcastError
+from oilcast.markets.calendars import get_holidays
+from oilcast.markets.periods import get_weekday
 
 MIN_FILLED_SHARE = 0.9
 MIN_MIXED_FILL_ROWS = 10

@@ -23,7 +23,7 @@ from oilcast.data.parsing.records import Records, read_records
 from oilcast.data.parsing.tables import NoValueColumnError, read_tables
 from oilcast.data.parsing.vintages import read_long_vintages, read_wide_vintages
 from oilcast.errors import OilcastError
-from oilcast.params import SeriesParams
+from oilcast.params.series import SeriesParams
 
 __all__ = ["NoValueColumnError", "ParsedSeries", "prefix_errors", "read_content", "read_file", "read_series"]
 

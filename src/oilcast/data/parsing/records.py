@@ -15,9 +15,9 @@ from oilcast.data.parsing.layout import Table
 from oilcast.data.parsing.numbers import is_missing, is_number, parse_number, resolve_numbers
 from oilcast.data.parsing.times import Times, compute_session_offsets, is_intraday, parse_times
 from oilcast.errors import OilcastError
-from oilcast.params import SeriesParams
+from oilcast.params.series import SeriesParams
 
-DAMAGED_DATE = re.compile(r"\W*(\d+[-/. ]+\w+[-/. ]+\d|[a-z]{3,9}\.? \d\d?,? \d|\d{4}[-/]\d*[-/]?$)", re.I)
+MALFORMED_DATE = re.compile(r"\W*(\d+[-/. ]+\w+[-/. ]+\d|[a-z]{3,9}\.? \d\d?,? \d|\d{4}[-/]\d*[-/]?$)", re.I)
 # EIA and BLS number the annual average as month 13.
 ANNUAL_PERIOD = re.compile(r"(19|20)\d\d([-/ ]?m?13)?", re.I)
 MIN_SUBTOTAL_ROWS = 3
@@ -199,14 +199,14 @@ def _check_undated_rows(table: Table, value_indices: Sequence[int]) -> None:
         )
         if is_monthly and ANNUAL_PERIOD.fullmatch(format_cell(date_cell)):
             continue
-        if is_number(value) and (is_price or DAMAGED_DATE.match(str(date_cell))):
+        if is_number(value) and (is_price or MALFORMED_DATE.match(str(date_cell))):
             raise _build_date_error(sheet.get_row_number(row_index), date_cell)
 
 
 def _is_data_row(table: Table, row: Row, value_index: int, is_inside: bool) -> bool:
     """Whether a row without a readable date is a record, as opposed to a note or a total."""
     date_cell, value = get_cell(row, table.date_index), get_cell(row, value_index)
-    is_damaged = DAMAGED_DATE.match(str(date_cell)) is not None
+    is_damaged = MALFORMED_DATE.match(str(date_cell)) is not None
     if not is_number(value):
         return is_damaged and (is_inside or not re.search(r"[^\W\d]{5}", str(date_cell)))
     if _is_total_row(table, row):
@@ -230,7 +230,7 @@ def _is_subtotal(table: Table, row_index: int, value_index: int) -> bool:
     rows, start = table.sheet.rows, row_index
     while start - 1 in table.dates_by_row and not isinstance(table.dates_by_row[start - 1], Month):
         start -= 1
-    if DAMAGED_DATE.match(str(get_cell(rows[row_index], table.date_index))):
+    if MALFORMED_DATE.match(str(get_cell(rows[row_index], table.date_index))):
         return False
     for mark in ("point", "comma"):
         *numbers, total = (

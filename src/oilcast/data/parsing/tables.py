@@ -17,7 +17,7 @@ from oilcast.data.parsing.sections import join_sections
 from oilcast.data.parsing.sheets import read_sheets
 from oilcast.data.parsing.typed import read_typed_sheet
 from oilcast.errors import OilcastError
-from oilcast.params import SeriesParams
+from oilcast.params.series import SeriesParams
 
 MIN_DATA_ROWS = 3
 

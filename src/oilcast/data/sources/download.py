@@ -15,7 +15,8 @@ from oilcast.data.sources.catalog import YAHOO_SCHEME
 from oilcast.data.sources.retries import NotFoundError, RetryableDownloadError, call_with_retries
 from oilcast.data.sources.yahoo import download_closes
 from oilcast.errors import OilcastError
-from oilcast.params import FetchParams, Params
+from oilcast.params import Params
+from oilcast.params.series import FetchParams
 from oilcast.workspace.paths import Workspace
 
 MAX_RETRY_AFTER_SECONDS = 120

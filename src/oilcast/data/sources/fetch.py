@@ -11,14 +11,14 @@ from typing import Literal
 
 import pandas as pd
 
-from oilcast.data.directory import CURVE_SUFFIX, get_curve_market, list_input_files
 from oilcast.data.parsing.curves import read_curve_table
 from oilcast.data.parsing.events import read_event_dates
 from oilcast.data.parsing.reader import ParsedSeries, read_content
 from oilcast.data.sources.catalog import DEFAULT_URLS, DISCONTINUED_URLS, YAHOO_SCHEME
 from oilcast.data.sources.download import FetchContext, download_url, redact_url
 from oilcast.data.sources.futures import download_curve
-from oilcast.data.store import (
+from oilcast.data.storage.directory import CURVE_SUFFIX, get_curve_market, list_input_files
+from oilcast.data.storage.store import (
     DataUpdate,
     plan_curve_update,
     plan_event_update,

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from oilcast.data.expiries import find_prompt_months, get_expiry_table
 from oilcast.data.parsing.contracts import MONTH_CODES
 from oilcast.data.parsing.curves import read_curve_table
 from oilcast.data.parsing.reader import read_content
-from oilcast.data.periods import DAY, MONTH, to_days
 from oilcast.data.sources.download import FetchContext, download_url
 from oilcast.data.sources.retries import NotFoundError
 from oilcast.errors import OilcastError
-from oilcast.params import SeriesParams
+from oilcast.markets.expiries import find_prompt_months, get_expiry_table
+from oilcast.markets.periods import DAY, MONTH, to_days
+from oilcast.params.series import SeriesParams
 
 RANK_COUNT = 4
 CONTRACT_COUNT = 27  # includes the contracts that are prompt 24 months ahead

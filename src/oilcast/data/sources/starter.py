@@ -6,7 +6,7 @@ import gzip
 from importlib.util import find_spec
 from pathlib import Path
 
-from oilcast.data.directory import list_series_files
+from oilcast.data.storage.directory import list_series_files
 from oilcast.runtime.files import write_atomic
 
 # Each series' data set in arch, its column and its date format.

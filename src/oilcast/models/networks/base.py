@@ -12,7 +12,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from oilcast.errors import FitError
 from oilcast.features.history import History
 from oilcast.models.learner import Learner
-from oilcast.params import Probability
+from oilcast.params.base import Probability
 
 if TYPE_CHECKING:
     from torch import nn

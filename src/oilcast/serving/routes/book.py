@@ -6,10 +6,9 @@ import pandas as pd
 from fastapi import FastAPI, Query, Request, Response
 
 from oilcast.errors import OilcastError
-from oilcast.forecasting.scenarios import list_required_markets, parse_scenarios
+from oilcast.risk.book.reader import read_positions
 from oilcast.risk.budget import BudgetResult, compute_budget
-from oilcast.risk.portfolio import RiskResult, compute_risk
-from oilcast.risk.positions import read_positions
+from oilcast.risk.var.portfolio import RiskResult, compute_risk
 from oilcast.serving.bodies import CSV, FORM, JSON, XLSX, get_media_type, parse_json, read_form
 from oilcast.serving.limits import WorkQueue
 from oilcast.serving.openapi import FILE_SCHEMA, build_form_schema, build_reference, describe_body
@@ -23,6 +22,7 @@ from oilcast.serving.schemas import (
     RiskRequest,
     RiskResponse,
 )
+from oilcast.simulation.scenarios import list_required_markets, parse_scenarios
 
 FILE_BODIES = {CSV: FILE_SCHEMA, XLSX: FILE_SCHEMA, FORM: build_form_schema()}
 

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from fastapi import FastAPI, Path, Query, Request, Response
 
-from oilcast.forecasting.scenarios import apply_scenarios, list_required_markets, parse_scenarios
 from oilcast.forecasting.targets import LiveSampling
 from oilcast.risk.measures import add_risk_measures, compute_risk_columns, validate_confidence
 from oilcast.risk.simulation import add_touch_probabilities
@@ -18,6 +17,7 @@ from oilcast.serving.pool import ChampionPool, ServingState
 from oilcast.serving.responses import encode_response, transpose_columns
 from oilcast.serving.schemas import ForecastQuery, ForecastResponse, Invocation, InvocationQuery
 from oilcast.serving.settings import ServerSettings
+from oilcast.simulation.scenarios import apply_scenarios, list_required_markets, parse_scenarios
 
 MAX_CACHED_RESPONSES = 256
 MAX_CACHED_BODY_BYTES = 50_000

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt
 
-from oilcast.data.periods import compute_period_averages, get_period_end, to_days
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
 from oilcast.evaluation.diagnostics import compute_moments
-from oilcast.params import Name, Sampling
+from oilcast.markets.periods import compute_period_averages, get_period_end, to_days
+from oilcast.params.base import Name, Sampling
 from oilcast.studies.bayesian_dl.claims import evaluate_claims
 from oilcast.studies.bayesian_dl.report import MOMENTS, build_sections
 from oilcast.studies.fits import FitTask

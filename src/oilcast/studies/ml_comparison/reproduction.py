@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from oilcast.data.snapshot import Snapshot
-from oilcast.params import Name, Strict
+from oilcast.params.base import Name, Strict
 from oilcast.studies.fits import FitTask
 from oilcast.studies.ml_comparison.claims import TERMS, evaluate_claims
 from oilcast.studies.ml_comparison.report import build_sections

@@ -12,7 +12,8 @@ from oilcast.data.snapshot import Snapshot
 from oilcast.features.builder import build_features
 from oilcast.features.history import History
 from oilcast.forecasting.specification import ModelSpec
-from oilcast.params import FeatureParams, Name
+from oilcast.params.base import Name
+from oilcast.params.forecasting import FeatureParams
 from oilcast.studies.fits import FitTask
 from oilcast.studies.protocol import Settings, StudyProtocol
 from oilcast.studies.results import ResultKey, Results

@@ -1,0 +1,162 @@
+"""Reading, validating and trimming each input on first use."""
+
+import datetime as dt
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from oilcast.data.publication import drop_running_period
+from oilcast.data.storage.curve_tables import UnknownExpiryError
+from oilcast.data.storage.directory import CURVE_SUFFIX
+from oilcast.data.storage.inputs import Inputs, SeriesInput
+from oilcast.data.validation.evaluation import (
+    Evaluator,
+    ValidationResult,
+    enforce_rules,
+    enforce_series_rules,
+    find_failing_rows,
+)
+from oilcast.data.validation.frequency_changes import drop_coarser_start
+from oilcast.data.validation.rules import build_curve_rules
+from oilcast.data.validation.timing import detect_curve_lead
+from oilcast.data.vintages import select_latest_values
+from oilcast.errors import OilcastError, suggest_name
+from oilcast.markets.curves import Curve
+from oilcast.markets.periods import infer_period
+from oilcast.params import Params
+from oilcast.params.series import SeriesParams
+
+
+class UnknownSeriesError(OilcastError, KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class LazyMapping[Value](Mapping[str, Value]):
+    """Calls `load` once for each key. If `is_optional`, a key for which it returns None is absent."""
+
+    def __init__(
+        self, keys: Iterable[str], load: Callable[[str], Value | None], is_optional: bool = False
+    ) -> None:
+        self._keys, self._load, self._is_optional = tuple(keys), load, is_optional
+        self._values: dict[str, Value | None] = {}
+
+    def __getitem__(self, key: str) -> Value:
+        if key in self._keys and key not in self._values:
+            self._values[key] = self._load(key)
+        if (value := self._values.get(key)) is None:
+            raise UnknownSeriesError(
+                f"There is no series '{key}' in the data. {suggest_name(key, self._keys)}"
+            )
+        return value
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys and (not self._is_optional or super().__contains__(key))
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key in self._keys if key in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def list_candidates(self) -> tuple[str, ...]:
+        """The keys, including optional ones that may be absent. Loads nothing."""
+        return self._keys
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def validate_series_input(
+    series_input: SeriesInput,
+    spec: SeriesParams,
+    today: dt.date,
+    label: str,
+    evaluator: Evaluator = find_failing_rows,
+    trusted: pd.Series | None = None,
+) -> tuple[pd.Series, ValidationResult]:
+    """The section of the values that has the final frequency, after validating it and its revisions."""
+    values = drop_coarser_start(series_input.values, spec)
+    result = enforce_series_rules(values, spec, today, label, evaluator, trusted)
+    vintages = series_input.vintages
+    if vintages is not None and len(vintages) > len(series_input.values):
+        enforce_series_rules(select_latest_values(vintages)[values.index], spec, today, label, evaluator)
+    return values, result
+
+
+@dataclass(eq=False)
+class InputLoader:
+    """`results` has an entry for each input that has been loaded, under its file's name without suffix."""
+
+    inputs: Inputs
+    params: Params
+    today: dt.date
+    evaluator: Evaluator = find_failing_rows
+    trusted: Mapping[str, pd.Series] = field(default_factory=dict)
+    trusted_curves: Mapping[str, Curve] = field(default_factory=dict)
+    results: dict[str, ValidationResult] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        names = self.inputs.series_readers
+        self._series_inputs = LazyMapping(names, lambda name: names[name]())
+        self.series = LazyMapping(names, self._load_series)
+        self.vintages = LazyMapping(names, lambda name: self._series_inputs[name].vintages, is_optional=True)
+        self.curves = LazyMapping(self.inputs.curve_readers, self._load_curve, is_optional=True)
+
+    def _get_label(self, name: str) -> str:
+        return self.inputs.files[name].name if name in self.inputs.files else name
+
+    def _load_series(self, name: str) -> pd.Series:
+        series_input, spec, label = (
+            self._series_inputs[name],
+            self.params.get_series(name),
+            self._get_label(name),
+        )
+        trusted = self.trusted.get(name)
+        if trusted is series_input.values:
+            return trusted
+        values, self.results[name] = validate_series_input(
+            series_input, spec, self.today, label, self.evaluator, trusted
+        )
+        if dropped_count := len(series_input.values) - len(values):
+            self.inputs.notes.append(
+                f"{label} is {infer_period(values)} only from {values.index[0].date()}. Its "
+                f"{dropped_count:,} earlier values have a lower frequency and are not used."
+            )
+        return drop_running_period(values, spec, self.today).rename(name)
+
+    def _load_curve(self, market: str) -> Curve | None:
+        name, spec = market + CURVE_SUFFIX, self.params.get_series(market)
+        label = self._get_label(name)
+        try:
+            curve = self.inputs.curve_readers[market]()
+        except UnknownExpiryError as error:
+            self.inputs.notes.append(f"A curve is not used. {error}")
+            return None
+        if (trusted := self.trusted_curves.get(market)) is curve:
+            return curve
+        rule_set = build_curve_rules(curve, self._find_spot(market), self.today)
+        build_trusted_rules = (
+            None if trusted is None else partial(build_curve_rules, trusted, None, self.today)
+        )
+        self.results[name] = enforce_rules(rule_set, label, spec.accept, self.evaluator, build_trusted_rules)
+        followers = (name for name in self.series if self.params.get_series(name).futures == market)
+        reference = market if market in self.series else next(followers, market)
+        spot = None if spec.timing_verified else self._find_spot(reference)
+        if spot is not None and (lead := detect_curve_lead(curve, spot)):
+            self.inputs.notes.append(
+                f"{label} is not used: {lead.format_reason(reference)}. Correct the dates, or set "
+                f"series.{market}.timing_verified: true if the lead is real."
+            )
+            return None
+        return curve
+
+    def _find_spot(self, market: str) -> pd.Series | None:
+        """None if the series is absent or invalid: its own error is raised where it is used."""
+        with suppress(OilcastError):
+            return self.series[market]
+        return None

@@ -1,0 +1,187 @@
+"""Merging a download or a user's file into a stored series."""
+
+import datetime as dt
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from oilcast.data.publication import is_period_average
+from oilcast.data.storage.inputs import SeriesInput
+from oilcast.data.vintages import (
+    NOISE_TOLERANCE,
+    UNKNOWN_DATE,
+    create_vintages,
+    find_changed_values,
+    select_latest_values,
+)
+from oilcast.errors import OilcastError
+from oilcast.markets.periods import PERIODS, compute_period_averages, get_period_end, infer_period, to_days
+from oilcast.params.series import SeriesParams
+
+# fetch: changed values are revisions. add: the same if the file has later dates, else corrections.
+# correct: all its values are corrections. replace: the stored series is discarded.
+type Mode = Literal["fetch", "add", "correct", "replace"]
+
+MIN_ROWS_FOR_PERIOD = 5
+# Two copies of one series differ by less than this share of its median step, and of its level.
+MAX_DIFFERENCE_SHARE = 0.25
+MAX_LOST_SHARE = 0.02  # sources differ on a few holidays
+MIN_RESCALED_ROWS, MIN_RESCALED_SHARE = 20, 0.9
+
+
+class MergeError(OilcastError):
+    """The incoming data is not a continuation of the stored data. The message has no subject."""
+
+
+class DifferentValuesError(MergeError):
+    """The data is of the same kind, so a user may mean it as a correction."""
+
+
+@dataclass(frozen=True, eq=False)
+class Merge:
+    vintages: pd.DataFrame
+    changes: list[str]  # phrases for the user; empty if nothing changed
+
+
+def is_finer_version(stored: pd.Series, incoming: pd.Series, spec: SeriesParams, mode: Mode) -> bool:
+    """Whether `incoming` is the stored series at a higher frequency. Raises if it is at a lower one."""
+    stored_period, incoming_period = infer_period(stored), infer_period(incoming)
+    if mode == "correct" or stored_period == incoming_period or len(incoming) < MIN_ROWS_FOR_PERIOD:
+        return False
+    if PERIODS.index(incoming_period) > PERIODS.index(stored_period):
+        raise MergeError(f"is {incoming_period}, and the stored series is {stored_period}")
+    stored_averages = compute_period_averages(stored, stored_period)
+    incoming_averages = compute_period_averages(incoming, stored_period)
+    is_lost = ~stored_averages.index.isin(incoming_averages.index)
+    if is_lost.mean() > MAX_LOST_SHARE or is_lost[-1]:
+        raise MergeError(
+            f"is {incoming_period} and lacks {is_lost.sum():,} of the stored {stored_period} periods, from "
+            f"{stored.index[is_lost.argmax()].date()}"
+        )
+    _require_same_series(stored_averages, incoming_averages, spec, mode)
+    return True
+
+
+def merge_series(
+    stored: SeriesInput, incoming: SeriesInput, spec: SeriesParams, today: dt.date, mode: Mode
+) -> Merge:
+    """Append to the stored vintages what `incoming` adds, revises or corrects. No stored date is lost."""
+    vintages = create_vintages(stored.values, "stored") if stored.vintages is None else stored.vintages
+    current, reported = (
+        select_latest_values(vintages),
+        select_latest_values(vintages, include_corrections=False),
+    )
+    values = incoming.values if incoming.vintages is None else select_latest_values(incoming.vintages)
+    if is_average := is_period_average(current, spec):
+        values = _relabel_periods(values, current)
+    if mode == "correct":
+        is_same = (values == current.reindex(values.index)) & (values == stored.values.reindex(values.index))
+        return _append_vintages(vintages, stored.values, corrected=values[~is_same])
+    if mode == "fetch" and values.index[-1] < current.index[-1]:
+        raise OilcastError(
+            f"The response ends {values.index[-1].date()}, before the file does "
+            f"({current.index[-1].date()}). Try again later."
+        )
+    if incoming.vintages is not None:
+        _require_same_series(current, values, spec, mode)
+        return _merge_released(vintages, incoming.vintages)
+    if spec.role == "driver" and spec.transform == "return" and not spec.front_month:
+        values = values / _estimate_rescaling(reported, values)
+    _require_same_series(current, values, spec, mode)
+
+    added = values[~values.index.isin(current.index)]
+    # An earlier date is a backfill: the day on which it arrived says nothing about its publication.
+    known_dates = np.where(added.index > current.index[-1], np.datetime64(today), UNKNOWN_DATE)
+    if mode == "add" and values.index[-1] <= current.index[-1]:
+        corrected = find_changed_values(current, values)
+        return _append_vintages(vintages, current, added=added, added_known=known_dates, corrected=corrected)
+    revised = find_changed_values(reported, values)
+    if (is_average or mode == "add") and current.index[-1] in revised.index:
+        vintages = _drop_provisional_value(vintages, current)
+    return _append_vintages(
+        vintages, reported, added=added, added_known=known_dates, revised=revised, today=today
+    )
+
+
+def _append_vintages(
+    vintages: pd.DataFrame,
+    previous: pd.Series,
+    *,
+    added: pd.Series | None = None,
+    added_known: np.ndarray | np.datetime64 = UNKNOWN_DATE,
+    revised: pd.Series | None = None,
+    corrected: pd.Series | None = None,
+    today: dt.date | None = None,
+) -> Merge:
+    parts, changes = [vintages], []
+    if added is not None and len(added):
+        parts.append(create_vintages(added, "stored", added_known))
+        changes.append(f"{len(added):,} new")
+    for verb, kind, values in (("revised", "stored", revised), ("corrected", "corrected", corrected)):
+        if values is not None and len(values):
+            parts.append(create_vintages(values, kind, np.datetime64(today, "D")))
+            changes.append(f"{len(values):,} {verb} (most: {_describe_largest_change(previous, values)})")
+    return Merge(pd.concat(parts, ignore_index=True), changes)
+
+
+def _merge_released(vintages: pd.DataFrame, released: pd.DataFrame) -> Merge:
+    """A source's own publication dates replace the dates of earlier fetches."""
+    is_superseded = (vintages["kind"] == "stored") & vintages["date"].isin(released["date"])
+    is_correction = vintages["kind"] == "corrected"
+    reported = pd.concat([vintages[~is_superseded & ~is_correction], released]).drop_duplicates(
+        ["date", "known"]
+    )
+    reported = reported.sort_values(["date", "known"], kind="stable", na_position="first")
+    new_count = (reported["kind"] == "released").sum() - (vintages["kind"] == "released").sum()
+    merged = pd.concat([reported, vintages[is_correction]], ignore_index=True)
+    return Merge(merged, [f"{new_count:,} new vintages"] if new_count else [])
+
+
+def _drop_provisional_value(vintages: pd.DataFrame, current: pd.Series) -> pd.DataFrame:
+    """`vintages` without the last date's rows, unless they were stored after its period had ended."""
+    period_end = get_period_end(to_days(current.index[-1:]), infer_period(current))[0]
+    is_last = (vintages["date"] == current.index[-1]) & (vintages["kind"] == "stored")
+    return vintages[~is_last | (to_days(vintages["known"]) > period_end)]
+
+
+def _relabel_periods(values: pd.Series, stored: pd.Series) -> pd.Series:
+    """`values` on the stored dates of the same periods: sources date an average on different days."""
+    period = infer_period(stored)
+    stored_dates = pd.Series(stored.index, get_period_end(to_days(stored.index), period))
+    matches = stored_dates[~stored_dates.index.duplicated()].reindex(
+        get_period_end(to_days(values.index), period)
+    )
+    if matches.index.has_duplicates:
+        raise MergeError(f"has several values in one period, and the stored series is {period}")
+    return values.set_axis(pd.DatetimeIndex(np.where(matches.isna(), values.index, matches), name="date"))
+
+
+def _estimate_rescaling(reported: pd.Series, values: pd.Series) -> float:
+    """The factor by which a dividend, a split or a new base year has multiplied the history; else 1."""
+    ratios = (values / reported.where(reported != 0)).dropna()
+    factor = float(ratios.median()) if len(ratios) >= MIN_RESCALED_ROWS else 1.0
+    is_uniform = factor > 0 and ((ratios / factor - 1).abs() < NOISE_TOLERANCE).mean() >= MIN_RESCALED_SHARE
+    return factor if is_uniform and abs(factor - 1) > NOISE_TOLERANCE / 2 else 1.0
+
+
+def _require_same_series(stored: pd.Series, values: pd.Series, spec: SeriesParams, mode: Mode) -> None:
+    differences = (values - stored).abs().dropna()
+    if differences.empty:
+        return
+    level = stored[differences.index].abs().median()
+    # A source may revise all of an index. Prices of two grades differ by less than that.
+    is_revisable = mode == "fetch" and spec.role == "driver" and not spec.front_month
+    scale = level if is_revisable else stored.diff().abs()[differences.index].median()
+    if differences.median() > max(NOISE_TOLERANCE * level, MAX_DIFFERENCE_SHARE * scale):
+        raise DifferentValuesError(
+            f"is another series or unit: it differs from the stored values by a median of "
+            f"{differences.median():.4g}, most on {_describe_largest_change(stored, values)}"
+        )
+
+
+def _describe_largest_change(previous: pd.Series, values: pd.Series) -> str:
+    previous = previous.reindex(values.index)
+    date = (values - previous).abs().fillna(0).idxmax()
+    return f"{date.date()} from {previous[date]:.10g} to {values[date]:.10g}"

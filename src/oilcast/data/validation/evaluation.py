@@ -1,0 +1,129 @@
+"""The evaluation of the validation rules, and the error that lists their findings."""
+
+import datetime as dt
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from oilcast.data.validation.rules import Rule, RuleSet, build_series_rules
+from oilcast.errors import OilcastError
+from oilcast.params.series import SeriesParams
+
+MAX_LISTED_FINDINGS = 10
+
+# Gives the indices of the failing rows for each rule.
+type Evaluator = Callable[[RuleSet], list[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    date: dt.date
+    value: float
+    problem: str
+
+
+@dataclass(frozen=True)
+class ValidationResult:
+    """The checks that an input passed, and the findings that its `accept` dates cover."""
+
+    checks: tuple[str, ...]
+    accepted: tuple[Finding, ...]
+
+
+class ValidationError(OilcastError):
+    """An input broke a validation rule. `lines` has one line for each finding.
+
+    `is_acceptable` is true if `accept` can cover any of them.
+    """
+
+    def __init__(self, lines: list[str], is_acceptable: bool = False) -> None:
+        super().__init__(lines, is_acceptable)
+        self.lines, self.is_acceptable = lines, is_acceptable
+
+    def __str__(self) -> str:
+        text = "\n  ".join(["The data failed validation.", *self.lines]) + "\nCorrect the data."
+        return text + self.is_acceptable * (
+            " If a gap, a stuck value or a jump is real, give the series "
+            "`accept: ['YYYY-MM-DD']` in params.yaml, or --accept YYYY-MM-DD in `oilcast data add`."
+        )
+
+
+def find_failing_rows(rule_set: RuleSet) -> list[np.ndarray]:
+    """The NumPy evaluator."""
+    failing_rows = []
+    for rule in rule_set.rules:
+        column = rule_set.table[rule.column]
+        fails = np.isnan(column) if rule.required else np.zeros(len(column), dtype=bool)
+        if rule.minimum is not None:
+            fails |= column < rule.minimum
+        if rule.maximum is not None:
+            fails |= column > rule.maximum
+        failing_rows.append(np.flatnonzero(fails))
+    return failing_rows
+
+
+def enforce_rules(
+    rule_set: RuleSet,
+    label: str,
+    accepted_dates: Collection[dt.date] = (),
+    evaluator: Evaluator = find_failing_rows,
+    build_trusted_rules: Callable[[], RuleSet] | None = None,
+) -> ValidationResult:
+    """Raise a ValidationError that names the input as `label`, unless every finding is accepted.
+
+    `build_trusted_rules` describes an earlier version that passed validation: its findings are accepted.
+    """
+    failing_rows, known_findings = evaluator(rule_set), set()
+    if build_trusted_rules and any(map(len, failing_rows)):
+        trusted = build_trusted_rules()
+        known_findings = {
+            _build_finding(trusted, rule, row_index)
+            for rule, row_indices in zip(trusted.rules, find_failing_rows(trusted), strict=True)
+            for row_index in row_indices
+        }
+    dates = rule_set.table["date"]
+    accepted: list[Finding] = []
+    lines: list[str] = []
+    is_acceptable = False
+    for rule, row_indices in zip(rule_set.rules, failing_rows, strict=True):
+        for finding in (_build_finding(rule_set, rule, row_index) for row_index in row_indices):
+            if rule.acceptable and (finding.date in accepted_dates or finding in known_findings):
+                accepted.append(finding)
+            elif rule.whole_table:
+                lines.insert(
+                    0, f"{label} ({len(dates):,} values, {dates[0]} to {dates[-1]}) {finding.problem}."
+                )
+            else:
+                is_acceptable |= rule.acceptable
+                lines.append(f"{label}, {finding.date}: {finding.value:.10g} {finding.problem}.")
+    if len(lines) > MAX_LISTED_FINDINGS:
+        lines[MAX_LISTED_FINDINGS:] = [f"{label} has {len(lines) - MAX_LISTED_FINDINGS:,} more findings."]
+    if lines:
+        raise ValidationError(lines, is_acceptable)
+    return ValidationResult(tuple(dict.fromkeys(rule.check for rule in rule_set.rules)), tuple(accepted))
+
+
+def enforce_series_rules(
+    series: pd.Series,
+    spec: SeriesParams,
+    today: dt.date,
+    label: str,
+    evaluator: Evaluator = find_failing_rows,
+    trusted: pd.Series | None = None,
+) -> ValidationResult:
+    """`trusted` is an earlier version that passed validation: its own findings count as accepted."""
+    if series.empty:
+        raise ValidationError([f"{label} has no values."])
+    build_trusted_rules = None if trusted is None else partial(build_series_rules, trusted, spec, today)
+    rule_set = build_series_rules(series, spec, today)
+    return enforce_rules(rule_set, label, spec.accept, evaluator, build_trusted_rules)
+
+
+def _build_finding(rule_set: RuleSet, rule: Rule, row_index: int) -> Finding:
+    row = {name: column[row_index] for name, column in rule_set.table.items()}
+    problem = rule.problem.format_map(row).removeprefix("after nan ")
+    return Finding(rule.check, row["date"].item(), float(row["value"]), problem)

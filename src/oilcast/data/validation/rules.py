@@ -1,0 +1,212 @@
+"""The validation rules. Each is a range for one column of a table that is derived from the input.
+
+NumPy evaluates them for every command, and Great Expectations in the pipeline's validate stage.
+"""
+
+import datetime as dt
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from oilcast.data.publication import is_period_average
+from oilcast.data.validation.anomalies import (
+    Anomaly,
+    detect_anomalies,
+    detect_contract_anomalies,
+    detect_placeholders,
+    measure_runs,
+)
+from oilcast.data.validation.frequency_changes import find_frequency_changes
+from oilcast.markets.curves import Curve
+from oilcast.markets.periods import (
+    DAY,
+    MIN_TRAINING_ROWS,
+    Period,
+    get_period_end,
+    get_weekday,
+    infer_frequency,
+    infer_period,
+    to_days,
+)
+from oilcast.params.series import SeriesParams
+from oilcast.runtime.files import hash_values
+
+# Days between two values. A driver may pause for longer, since it is not used while it is stale.
+MAX_MARKET_GAP: dict[Period, int] = {"daily": 21, "weekly": 56, "monthly": 62, "quarterly": 92}
+MAX_DRIVER_GAP: dict[Period, int] = {"daily": 125, "weekly": 125, "monthly": 125, "quarterly": 190}
+MAX_RUN_LENGTH: dict[Period, int] = {"daily": 20, "weekly": 12, "monthly": 12, "quarterly": 12}
+MAX_MAGNITUDE = 1e30
+# No fuel has cost this much per gallon: such prices are per barrel or ton, or in cents.
+MAX_GALLON_PRICE = 20
+MAX_CURVE_TO_SPOT_RATIO = 2
+ANOMALY_DESCRIPTIONS = {
+    Anomaly.MISTYPED_VALUE: "a misplaced decimal point or a mistyped value",
+    Anomaly.UNIT_CHANGE: "a change of unit",
+    Anomaly.PLACEHOLDER: "a placeholder for a missing value",
+    Anomaly.WRONG_SIGN: "a value with the wrong sign",
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`column` must lie in [minimum, maximum]. NaN passes, unless the rule is `required`."""
+
+    check: str
+    column: str
+    problem: str  # a format string over the failing row's columns
+    minimum: float | None = None
+    maximum: float | None = None
+    required: bool = False
+    acceptable: bool = False  # a real event can fail it, so `accept` applies
+    whole_table: bool = False  # the column has one value, in the last row
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    """Rules, and the table that they apply to. It has the columns date and value at least."""
+
+    table: dict[str, np.ndarray]
+    rules: list[Rule]
+
+    def hash_complete_years(self) -> str:
+        """A hash of the tested columns' names, and of the rows before the last date's year."""
+        years = self.table["date"].astype("datetime64[Y]")
+        is_complete = years < years[-1]
+        columns = [
+            column[is_complete].tobytes() for name, column in self.table.items() if name != "days_ahead"
+        ]
+        return hash_values([rule.column for rule in self.rules], *columns)
+
+
+def build_series_rules(series: pd.Series, spec: SeriesParams, today: dt.date) -> RuleSet:
+    dates, values, period = to_days(series.index), series.to_numpy(dtype=float), infer_period(series)
+    rule_set = _build_basic_rules(dates, values, period, today)
+    if spec.is_event:
+        return rule_set
+    values = _mask_huge_values(values)
+    table, rules, is_market = rule_set.table, rule_set.rules, spec.role != "driver"
+    if is_period_average(series, spec):
+        table["period_step"] = _compute_gaps(get_period_end(dates, period))
+        problem = f"shares its period with another value of this {period} series"
+        rules.append(Rule("dates", "period_step", problem, minimum=1))
+    if period in ("monthly", "quarterly"):
+        table["median_gap"] = _put_last(np.median(table["gap"][1:]), len(series))
+        allowed = "daily, weekly or monthly" if is_market else "daily, weekly, monthly or quarterly"
+        problem = f"is not {allowed}: its median gap is {{median_gap:.0f}} days"
+        rules.append(Rule("dates", "median_gap", problem, maximum=45 if is_market else 100, whole_table=True))
+    table["frequency_change"] = find_frequency_changes(series).astype(int)
+    problem = f"starts a section that is not {period} like the rest of the series; keep one frequency"
+    rules.append(Rule("dates", "frequency_change", problem, maximum=0, acceptable=True))
+    if period == "daily" and spec.calendar != "none":
+        weekday_counts = np.bincount(get_weekday(dates), minlength=7)
+        table["sunday_excess"] = _put_last(weekday_counts[6] - weekday_counts[4], len(series))
+        problem = (
+            f"has Sundays in place of Fridays despite calendar={spec.calendar}; its dates are a day early"
+        )
+        rules.append(Rule("dates", "sunday_excess", problem, maximum=len(series) / 20 + 1, whole_table=True))
+    max_gap = (MAX_MARKET_GAP if is_market else MAX_DRIVER_GAP)[period]
+    rules.append(Rule("gaps", "gap", "follows a gap of {gap:.0f} days", maximum=max_gap, acceptable=True))
+    if is_market or spec.transform in ("return", "log"):
+        _add_run_rule(rule_set, values, MAX_RUN_LENGTH[period])
+        _add_anomaly_rules(rule_set, detect_anomalies(values, spec.changes == "additive"))
+    else:  # a rate or an indicator may stay constant, and jump by any ratio
+        _add_anomaly_rules(rule_set, detect_placeholders(values))
+    if spec.unit == "usd/gal":
+        table["level"] = _put_last(np.median(values[-21:]), len(series))
+        problem = "has prices near {level:.4g}, too high for usd/gal; set the series' `unit` in params.yaml"
+        rules.append(Rule("unit", "level", problem, maximum=MAX_GALLON_PRICE, whole_table=True))
+    min_row_count = MIN_TRAINING_ROWS[infer_frequency(series)] + 1 if is_market else 2
+    table["row_count"] = _put_last(len(series), len(series))
+    role = "market" if is_market else "driver"
+    problem = f"has too little history: a {period} {role} needs {min_row_count} values"
+    rules.append(Rule("history", "row_count", problem, minimum=min_row_count, whole_table=True))
+    return rule_set
+
+
+def build_curve_rules(curve: Curve, spot: pd.Series | None, today: dt.date) -> RuleSet:
+    """A row for each date, whose value is the median settlement. `spot` is the curve's own market."""
+    row_indices = np.arange(len(curve))
+    contract_counts = (~np.isnan(curve.settlements)).sum(axis=1)
+    medians = np.sort(curve.settlements, axis=1)[row_indices, contract_counts // 2]
+    rule_set = _build_basic_rules(curve.dates, medians, "daily", today)
+    table, rules = rule_set.table, rule_set.rules
+    # A distant contract may not trade for weeks, so only rows with the prompt contract can be stuck.
+    has_prompt = curve.first_months == curve.get_prompt_months(curve.dates)
+    row_sums = np.where(has_prompt, np.nansum(_mask_huge_values(curve.settlements), axis=1), np.nan)
+    _add_run_rule(rule_set, row_sums, MAX_RUN_LENGTH["daily"])
+    _add_anomaly_rules(rule_set, detect_anomalies(_mask_huge_values(medians)))
+    is_outlier = detect_contract_anomalies(curve.settlements, medians)
+    table["outlier_count"] = is_outlier.sum(axis=1)
+    table["outlier"] = curve.settlements[row_indices, is_outlier.argmax(axis=1)]
+    problem = "is the median settlement, and one contract's is {outlier:.10g}"
+    rules.append(Rule("jumps", "outlier_count", problem, maximum=0, acceptable=True))
+    if spot is not None and (is_shared := (spot_rows := curve.find_rows(to_days(spot.index))) >= 0).any():
+        curve_level = np.median(np.abs(curve.settlements[spot_rows[is_shared], 0]).clip(max=MAX_MAGNITUDE))
+        ratio = curve_level / max(np.median(np.abs(spot.to_numpy()[is_shared])), 1 / MAX_MAGNITUDE)
+        table["spot_ratio"] = _put_last(ratio, len(curve))
+        problem = "is {spot_ratio:.3g} times its market's prices; convert it to the market's unit"
+        bounds = (1 / MAX_CURVE_TO_SPOT_RATIO, MAX_CURVE_TO_SPOT_RATIO)
+        rules.append(Rule("unit", "spot_ratio", problem, *bounds, whole_table=True))
+    return rule_set
+
+
+def build_feature_rules(frame: pd.DataFrame) -> RuleSet:
+    """For `History.to_frame()`. Only columns derived from drivers and rolling windows may have NaN."""
+    dates = to_days(frame.index)
+    table = {"date": dates, "gap": _compute_gaps(dates)}
+    table |= {column: frame[column].to_numpy(dtype=float) for column in frame}
+    positive_columns = ("floor", "volatility", "long_volatility", "days_to_next")
+    bounds: dict[str, tuple[float, float]] = {"clipped": (-1, 1)}
+    bounds |= dict.fromkeys(positive_columns, (float(np.finfo(float).tiny), MAX_MAGNITUDE))
+    required_columns = {"price", "return", *bounds}
+    rules = [Rule("dates", "gap", "is not a positive number of days", minimum=1)]
+    for column in frame:
+        minimum, maximum = bounds.get(column, (-MAX_MAGNITUDE, MAX_MAGNITUDE))
+        problem = f"is outside [{minimum:.3g}, {maximum:.3g}]"
+        rules.append(Rule("range", column, problem, minimum, maximum, required=column in required_columns))
+    return RuleSet(table, rules)
+
+
+def _build_basic_rules(dates: np.ndarray, values: np.ndarray, period: Period, today: dt.date) -> RuleSet:
+    # Tomorrow has begun in some time zones, and a running period may be dated at its end.
+    latest_date = get_period_end(np.array([np.datetime64(today) + DAY]), period)[0]
+    table = {"date": dates, "value": values, "previous": np.r_[np.nan, values[:-1]]}
+    table |= {"gap": _compute_gaps(dates), "days_ahead": (dates - latest_date).astype(int)}
+    rules = [
+        Rule(
+            "types", "value", "is empty or not a usable number", -MAX_MAGNITUDE, MAX_MAGNITUDE, required=True
+        ),
+        Rule("dates", "gap", "is not dated after the row before it", minimum=1),
+        Rule("dates", "days_ahead", f"is dated in the future (today is {today})", maximum=0),
+    ]
+    return RuleSet(table, rules)
+
+
+def _add_run_rule(rule_set: RuleSet, values: np.ndarray, max_length: int) -> None:
+    lengths, limits = measure_runs(values, max_length)
+    rule_set.table.update(run_length=lengths, run_excess=lengths - limits)
+    rule_set.rules.append(
+        Rule("stuck", "run_excess", "is stuck for {run_length} rows", maximum=0, acceptable=True)
+    )
+
+
+def _add_anomaly_rules(rule_set: RuleSet, codes: np.ndarray) -> None:
+    for anomaly, description in ANOMALY_DESCRIPTIONS.items():
+        column = f"is_{anomaly.name.lower()}"
+        rule_set.table[column] = (codes == anomaly).astype(int)
+        problem = f"after {{previous:.10g}} looks like {description}"
+        rule_set.rules.append(Rule("jumps", column, problem, maximum=0, acceptable=True))
+
+
+def _mask_huge_values(values: np.ndarray) -> np.ndarray:
+    """NaN above MAX_MAGNITUDE. The `types` rule reports those values, and their products would overflow."""
+    return np.where(np.abs(values) <= MAX_MAGNITUDE, values, np.nan)
+
+
+def _compute_gaps(dates: np.ndarray) -> np.ndarray:
+    return np.r_[np.nan, np.diff(dates).astype(int)]
+
+
+def _put_last(value: float, row_count: int) -> np.ndarray:
+    return np.r_[np.full(row_count - 1, np.nan), value]

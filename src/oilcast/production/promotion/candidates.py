@@ -1,0 +1,265 @@
+"""One market's recipes, with the backtests, audits and fits that promotion needs. All are computed lazily."""
+
+import datetime as dt
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oilcast.backtesting.audit import audit_look_ahead
+from oilcast.backtesting.outputs import Outputs
+from oilcast.backtesting.results import run_pipeline_backtest
+from oilcast.backtesting.walk_forward import WalkForward, get_year
+from oilcast.context import Context
+from oilcast.errors import FitError, OilcastError
+from oilcast.features.builder import build_history
+from oilcast.forecasting.artifact import DamagedModelError, ModelArtifact, read_verified_files
+from oilcast.forecasting.specification import NO_FEATURES, ModelSpec
+from oilcast.markets.periods import SAMPLINGS, infer_frequency
+from oilcast.models.catalog import load_model_class
+from oilcast.models.curve_drift import compute_curve_weights
+from oilcast.params import Params
+from oilcast.params.base import Sampling
+from oilcast.production.promotion.gate import compute_coverage, list_coverage_failures
+from oilcast.production.promotion.plan import (
+    AliasUpdate,
+    Candidate,
+    ChampionCheck,
+    FitStatus,
+    MarketState,
+    Plan,
+)
+from oilcast.production.promotion.publishing import PipelineBacktest, publish_backtest
+from oilcast.runtime.files import hash_values
+from oilcast.tracking.backtests import load_run_table
+from oilcast.tracking.packaging import ARTIFACT_PATH
+from oilcast.tracking.registry import Registry
+from oilcast.tracking.versions import RegisteredModel, Version, build_version_tags
+
+
+@dataclass(frozen=True)
+class NewVersion:
+    """Everything that is needed to register a fit."""
+
+    artifact: ModelArtifact
+    state: bytes
+    run_id: str
+    tags: dict[str, str]
+
+
+class CandidateSet:
+    def __init__(
+        self,
+        context: Context,
+        registry: Registry,
+        market: str,
+        backtests: list[PipelineBacktest] | None = None,
+    ) -> None:
+        """Without the pipeline's `backtests` there are no candidates, and champions can only be refitted."""
+        self.context, self.registry, self.market = context, registry, market
+        self.outputs = Outputs(context.require_workspace())
+        self.has_backtests = backtests is not None
+        self.backtests = {
+            backtest.spec.id: backtest
+            for backtest in backtests or ()
+            if backtest.spec.market == market and not backtest.error
+        }
+        self.specs = {spec_id: backtest.spec for spec_id, backtest in self.backtests.items()}
+        self.year = context.snapshot[market].index[-1].year
+        self._run_ids = {spec_id: backtest.run_id for spec_id, backtest in self.backtests.items()}
+        self._walks: dict[str, WalkForward] = {}
+        self._tables: dict[str, pd.DataFrame] = {}
+
+    @cached_property
+    def samplings(self) -> list[Sampling]:
+        """Finest first."""
+        supported = SAMPLINGS[SAMPLINGS.index(infer_frequency(self.context.snapshot[self.market])) :]
+        return [sampling for sampling in supported if sampling in self.context.params.backtest.samplings]
+
+    @cached_property
+    def _has_curve(self) -> pd.Series:
+        """By date, whether the market's curve, or that of `futures`, has any weight."""
+        snapshot, spec = self.context.snapshot, self.context.params.get_series(self.market)
+        if snapshot.get_curve(self.market, spec) is None:
+            return pd.Series(False, snapshot[self.market].index)
+        history = build_history(self.market, snapshot, {self.market: spec}, NO_FEATURES)
+        return pd.Series(compute_curve_weights(history, np.arange(len(history))) > 0, history.frame.index)
+
+    @property
+    def has_current_curve(self) -> bool:
+        return bool(self._has_curve.iloc[-1])
+
+    def compute_curve_coverage(self, table: pd.DataFrame) -> float:
+        """The fraction of a backtest's dates that have a curve."""
+        return float(self._has_curve[table["origin"].min() : table["origin"].max()].mean())
+
+    def list_curve_candidates(self, incumbent: Candidate) -> list[str]:
+        """The models that use a current curve, if the incumbent ignores it."""
+        incumbent_spec = self.specs[incumbent.spec_id]
+        # The class of a frozen champion has been edited or deleted, so it says nothing about its fit.
+        if not (self.has_current_curve and incumbent_spec.is_current) or _uses_curve(incumbent_spec):
+            return []
+        return [backtest.spec.model for backtest in self.backtests.values() if _uses_curve(backtest.spec)]
+
+    def read_state(self) -> MarketState:
+        stored_models, params = self.registry.list_models(), self.context.params
+        names = {sampling: self.registry.get_name(self.market, sampling) for sampling in self.samplings}
+        models = {
+            sampling: stored_models.get(name, RegisteredModel(name)) for sampling, name in names.items()
+        }
+        for model in models.values():
+            self.registry.require_ownership(model)
+        checks = {
+            sampling: self._check_champion(model.champion)
+            for sampling, model in models.items()
+            if model.champion
+        }
+        candidates = {}
+        for spec_id, backtest in self.backtests.items():
+            if not backtest.spec.is_current:
+                raise OilcastError(
+                    f"The code or series of {backtest.spec.model} changed since the backtests. "
+                    "Run `dvc repro`."
+                )
+            candidates[backtest.spec.model] = Candidate(backtest.spec.model, spec_id)
+        benchmark = candidates.get("garch") or candidates.get("no_change")
+        statuses = [check.status for check in checks.values()]
+        if not self.has_backtests and (len(checks) < len(models) or FitStatus.INVALID in statuses):
+            spec = ModelSpec.from_params("garch", self.market, self.context.snapshot, params)
+            self.specs[spec.id], benchmark = spec, Candidate("garch", spec.id)
+        settings = params.model_dump(mode="json", include={"gate", "backtest"})
+        # The first curve causes a contest. Without one the key is that of earlier releases.
+        evaluation_key = hash_values(
+            self.year, settings | ({"curve": True} if self.has_current_curve else {})
+        )
+        return MarketState(self.market, models, checks, benchmark, list(candidates.values()), evaluation_key)
+
+    def get_table(self, candidate: Candidate, champion: Version | None = None) -> pd.DataFrame:
+        """The backtest on the present data. If it cannot be run, the one that `champion`'s run stores."""
+        spec_id = candidate.spec_id
+        if spec_id not in self._tables:
+            try:
+                self._tables[spec_id] = self._run_backtest(spec_id)
+            except FitError:
+                if champion is None:
+                    raise
+                self._tables[spec_id] = load_run_table(self.registry.store, champion.run_id)
+        return self._tables[spec_id]
+
+    def release_tables(self, plan: Plan) -> None:
+        """Free the backtests that `plan` does not need, so that memory does not grow with each market's."""
+        spec_ids = {update.candidate.spec_id for update in plan.updates}
+        self._tables = {key: table for key, table in self._tables.items() if key in spec_ids}
+
+    def find_audit_failure(self, model: str) -> str | None:
+        spec = next(backtest.spec for backtest in self.backtests.values() if backtest.spec.model == model)
+        try:
+            return next(
+                (str(probe) for probe in audit_look_ahead(spec, self.context.snapshot) if probe.moved), None
+            )
+        except FitError as error:
+            return str(error)
+
+    def get_fit_key(self, spec_id: str) -> str:
+        walk = self._get_walk(spec_id)
+        return walk.get_fit_key(_get_last_year(walk))
+
+    def build_version(self, update: AliasUpdate) -> NewVersion:
+        """A refit inherits what it would otherwise need a backtest for."""
+        spec_id, predecessor, params = update.candidate.spec_id, update.predecessor, self.context.params
+        walk = self._get_walk(spec_id)
+        if predecessor and spec_id not in self.backtests:
+            calibrated, run_id = predecessor.calibrated, predecessor.run_id
+        else:
+            table = self.get_table(update.candidate)
+            calibrated = not list_coverage_failures(
+                compute_coverage(table, update.sampling, params.gate), params.gate
+            )
+            if spec_id not in self._run_ids:
+                self._run_ids[spec_id] = publish_backtest(self.context, walk, table, purpose="champion")
+            run_id = self._run_ids[spec_id]
+        year = _get_last_year(walk)
+        tags = build_version_tags(
+            walk.model_spec,
+            update.sampling,
+            fit_key=walk.get_fit_key(year),
+            fitted_until=dt.date(year - 1, 12, 31),
+            tuned_until=self._get_tuning_cutoff(spec_id),
+            calibrated=calibrated,
+        )
+        artifact = ModelArtifact.from_walk_forward(walk, update.sampling, self.context.snapshot)
+        return NewVersion(artifact, walk.states[year], run_id, tags)
+
+    def _check_champion(self, champion: Version) -> ChampionCheck:
+        model, manifest = champion.model, read_manifest(self.registry, champion)
+        is_intact = manifest is not None
+        try:
+            validate_timing(champion.model_spec, self.context.params)
+            for driver in manifest["drivers"] if manifest else ():
+                if self.context.snapshot.is_mistimed(driver, self.market):
+                    raise OilcastError(f"its driver {driver} looks misdated, which invalidates its backtest.")
+            self.specs.setdefault(champion.spec_id, champion.model_spec)
+            if champion.fit_key == self.get_fit_key(champion.spec_id) and is_intact:
+                return ChampionCheck(FitStatus.CURRENT)
+            walk = self._get_walk(champion.spec_id)
+            walk.get_predictor(_get_last_year(walk))
+            return ChampionCheck(FitStatus.REFIT_DUE)
+        except OilcastError as error:
+            # After any other error, such as a removed class or setting, the stored fit cannot run either.
+            if isinstance(error, FitError) and is_intact and champion.fitted_until.year == self.year - 1:
+                return ChampionCheck(FitStatus.FROZEN, f"{model} keeps its fit until January: {error}")
+            return ChampionCheck(FitStatus.INVALID, f"Removed champion {model}: {error}")
+
+    def _get_walk(self, spec_id: str) -> WalkForward:
+        if spec_id not in self._walks:
+            spec = self.specs[spec_id].with_sources(self.context.params)
+            if not spec.is_current:
+                raise FitError(f"the code of {spec.import_path} changed after it was registered.")
+            self._walks[spec_id] = WalkForward(
+                spec, spec.build_history(self.context.snapshot), self.context.cache
+            )
+        return self._walks[spec_id]
+
+    def _run_backtest(self, spec_id: str) -> pd.DataFrame:
+        walk, backtest = self._get_walk(spec_id), self.backtests.get(spec_id)
+        # `oilcast update` adds data without running the pipeline, so its outputs can be out of date.
+        if backtest and backtest.is_result_of(walk):
+            return self.outputs.read_backtests(self.market, backtest.spec.model)
+        table = run_pipeline_backtest(walk, self.context.params)
+        assert table is not None  # the market has a sampling
+        return table
+
+    def _get_tuning_cutoff(self, spec_id: str) -> dt.date | None:
+        for champion in self.registry.list_champions():
+            if champion.spec_id == spec_id:
+                return champion.tuned_until
+        if spec_id not in self.backtests:
+            return None
+        sweep = self.outputs.read_sweeps().get(self.specs[spec_id].model, {}).get(self.market)
+        return dt.date(max(sweep.folds), 12, 31) if sweep and sweep.is_tuned else None
+
+
+def read_manifest(registry: Registry, version: Version) -> dict[str, Any] | None:
+    """None if any of the version's files is corrupt or missing."""
+    try:
+        return read_verified_files(registry.get_model_directory(version) / ARTIFACT_PATH)[0]
+    except DamagedModelError:
+        return None
+
+
+def validate_timing(spec: ModelSpec, params: Params) -> None:
+    if retimed := spec.list_retimed_series(params):
+        raise OilcastError(
+            f"the lag, stale, calendar or changes of {', '.join(retimed)} changed, "
+            "which invalidates its backtest."
+        )
+
+
+def _uses_curve(spec: ModelSpec) -> bool:
+    return load_model_class(spec.import_path).uses_curve
+
+
+def _get_last_year(walk: WalkForward) -> int:
+    return int(get_year(walk.history.dates[-1]))
