@@ -36,27 +36,16 @@ def forecast(
     here. `barrels` is negative for a short position. `prices` holds your own quotes for today, by market.
     `scenarios` are strings such as "brent=130". With `real_time`, `as_of` hides unreleased values.
     `touch` adds the probability that a close reaches that price by each target.
-    `attrs["notes"]` lists the inputs that were ignored.
+    `attrs["notes"]` lists the inputs that were ignored, the age of the data, and the models' warnings.
     """
-    from oilcast.production.live import LiveOptions, forecast_champions, load_live_models
-    from oilcast.risk.measures import add_risk_measures
-    from oilcast.risk.simulation import add_touch_probabilities
-    from oilcast.simulation.scenarios import apply_scenarios, list_required_markets, parse_scenarios
+    from oilcast.production.live import LiveOptions
+    from oilcast.services.forecast import ForecastRequest, compute_forecast
 
-    context, parsed = create_context(data), parse_scenarios(scenarios)
     options = LiveOptions(model, prices or {}, as_of, real_time)
-    table = forecast_champions(context, market, sampling, horizons, options)
-    if parsed or touch is not None:
-        markets = list_required_markets(table["market"], parsed)
-        models = load_live_models(
-            context, markets, model=model, prices=prices, as_of=as_of, real_time=real_time
-        )
-        table = apply_scenarios(table, models, parsed, context.params.seed)
-        if touch is not None:
-            table = add_touch_probabilities(table, models, touch, parsed, context.params.seed)
-    table = add_risk_measures(table, as_of or context.today, confidence, barrels, above, below)
-    table.attrs["notes"] = list(context.snapshot.notes)
-    return table
+    request = ForecastRequest(
+        market, sampling, horizons, options, scenarios, confidence, barrels, above, below, touch
+    )
+    return compute_forecast(create_context(data), request).to_frame()
 
 
 def explain(
@@ -71,7 +60,8 @@ def explain(
     real_time: bool = False,
 ) -> pd.DataFrame:
     """Each forecast's `median` and `width_80` by `cause`. The causes add up to the row `total`."""
-    from oilcast.production.live import LiveOptions, explain_champions
+    from oilcast.production.live import LiveOptions
+    from oilcast.services.forecast import ForecastRequest, explain_forecast
 
-    options = LiveOptions(model, prices or {}, as_of, real_time)
-    return explain_champions(create_context(data), market, sampling, horizons, options)
+    request = ForecastRequest(market, sampling, horizons, LiveOptions(model, prices or {}, as_of, real_time))
+    return explain_forecast(create_context(data), request).to_frame()

@@ -1,5 +1,7 @@
 """A fitted model at the newest origin, and its forecast table."""
 
+import datetime as dt
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -15,7 +17,9 @@ from oilcast.forecasting.predictor import Predictor
 from oilcast.forecasting.table import COLUMNS, QUANTILE_COLUMNS
 from oilcast.forecasting.targets import MAX_HORIZONS, LiveSampling, build_target_columns, label_periods
 from oilcast.markets.periods import MIN_TRAINING_ROWS
+from oilcast.markets.units import get_decimals
 from oilcast.models.curve_drift import MAX_CURVE_AGE_DAYS, get_step_dates
+from oilcast.notes import Note
 
 # The columns that follow the forecast table's, with their MLflow types.
 LIVE_COLUMNS = {
@@ -99,6 +103,59 @@ class LiveForecaster:
         return explain_forecast(self.predictor, self.history, pd.DataFrame(targets)).assign(
             unit=self.unit or ""
         )
+
+    def describe_origin(self, today: dt.date) -> Note:
+        """The age of the market's newest price, and its source."""
+        history, market = self.history, self.market
+        origin, observed_row = history.dates[-1].item(), history.observed_count - 1
+        day_count = (today - origin).days
+        age = (
+            f"{day_count} {'day' if day_count == 1 else 'days'} before {today}"
+            if day_count > 0
+            else "the same day"
+        )
+        if not history.nowcast_count:
+            return Note("origin", market, "info", f"The newest price of {market} is of {origin}, {age}.")
+        price, error = history.prices[-1], history.nowcast_errors[-1]
+        decimals = (
+            get_decimals(self.unit) if self.unit else max(2, 3 - math.floor(math.log10(abs(price) or 1)))
+        )
+        source = f"a nowcast with a standard error of {error:.{decimals}f}" if error else "your quote"
+        text = (
+            f"The last published price of {market} is {history.prices[observed_row]:z.{decimals}f}, of "
+            f"{history.dates[observed_row]}. {price:z.{decimals}f} on {origin}, {age}, is {source}."
+        )
+        return Note("origin", market, "info", text)
+
+    def list_input_warnings(self) -> list[Note]:
+        """An outdated fit, a missing or old curve, and overdue or missing drivers."""
+        history, market, predictor = self.history, self.market, self.predictor
+        texts = {}
+        if predictor.cutoff.item().year < history.dates[history.observed_count - 1].item().year - 1:
+            texts["outdated_fit"] = (
+                f"The model of {market} was fitted on data to {predictor.cutoff}, and is out of date: "
+                "run `oilcast update`."
+            )
+        series_params = predictor.model_spec.series[market]
+        if series_params.futures and not series_params.front_month and history.frequency == "daily":
+            forward = history.forward_prices
+            if forward is None:
+                texts["no_curve"] = f"{market} has no futures curve, so its forecast has no market slope."
+            elif forward.find_rows(history.dates[-1:])[1][0] > MAX_CURVE_AGE_DAYS:
+                texts["old_curve"] = (
+                    f"The newest futures curve of {market} is of {forward.dates[-1]}, "
+                    "so it has less weight in the forecast."
+                )
+        drivers = list(predictor.drivers)
+        if late := [name for name in drivers if history.late[name].iloc[-1]]:
+            texts["late_drivers"] = (
+                f"Overdue drivers of {market}, whose missing change is ignored: {', '.join(late)}."
+            )
+        if stale := [name for name in drivers if np.isnan(history.published[name].iloc[-1])]:
+            texts["stale_drivers"] = (
+                f"Drivers of {market} with no recent value, which are left out: {', '.join(stale)}."
+            )
+        return [Note(code, market, "warning", text) for code, text in texts.items()]
 
     def _build_targets(self, sampling: LiveSampling, horizons: Iterable[int] | None) -> dict[str, Any]:
         if not horizons and sampling == "monthly":

@@ -1,9 +1,9 @@
 """Each market's model at the newest origin, or at a past one: its champion, or one fitted on request."""
 
 import datetime as dt
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,18 +19,20 @@ from oilcast.forecasting.artifact import ModelArtifact
 from oilcast.forecasting.live_forecast import LiveForecaster
 from oilcast.forecasting.predictor import Predictor
 from oilcast.forecasting.specification import ModelSpec
-from oilcast.forecasting.targets import MAX_HORIZONS, LiveSampling
+from oilcast.forecasting.targets import LiveSampling
 from oilcast.markets.periods import SAMPLINGS, infer_frequency
 from oilcast.models.base import Model
 from oilcast.models.state import EstimatorVersionError
+from oilcast.notes import Note
+from oilcast.params.base import Sampling
+from oilcast.production.promotion.gate import list_coverage_failures
 from oilcast.runtime.console import print_note
 from oilcast.tracking.packaging import ARTIFACT_PATH
 from oilcast.tracking.registry import Registry, filter_champions
 from oilcast.tracking.store import Store
-from oilcast.tracking.versions import Version
+from oilcast.tracking.versions import Alias, Version
 
 DEFAULT_MODEL = "ensemble"
-EXPLAINED_HORIZONS = {"daily": [1, 21], "monthly": [2, 12]}
 DERIVED_SAMPLINGS: tuple[LiveSampling, ...] = ("quarterly", "yearly")  # from the monthly champion
 
 # A command's forecast, report and risk figures share each fit and its past errors.
@@ -59,6 +61,12 @@ class LiveOptions:
     prices: Mapping[str, float] = field(default_factory=dict)  # the user's own quotes for today
     as_of: dt.date | None = None
     real_time: bool = False  # with as_of, hide the values that had not been released
+    version: Alias | int = "champion"  # a number needs a market and a sampling
+
+
+class LiveTask(NamedTuple):
+    model: LiveModel
+    sampling: LiveSampling
 
 
 def load_live_models(
@@ -69,122 +77,148 @@ def load_live_models(
     prices: Mapping[str, float] | None = None,
     as_of: dt.date | None = None,
     real_time: bool = False,
+    sampling: Sampling | None = None,
 ) -> dict[str, LiveModel]:
-    """Each market's model at its own frequency. With `model` or `context.data`, it is fitted here."""
+    """Each market's champion of `sampling`, or its finest. With `model` or `context.data`, a new fit."""
     options = LiveOptions(model, prices or {}, as_of, real_time)
     models: dict[str, LiveModel] = {}
     for market in [None] if markets is None else markets:
-        for live_model, _ in list_live_tasks(context, market, None, options, first_only=True):
-            models[live_model.market] = live_model
+        for name, versions in _select_versions(context, market, options).items():
+            version = versions[sampling if sampling in versions else next(iter(versions))]
+            models[name] = load_live_model(context, name, version, options)
     return models
 
 
-def forecast_champions(
-    context: Context,
-    market: str | None = None,
-    sampling: LiveSampling | None = None,
-    horizons: Sequence[int] | None = None,
-    options: LiveOptions | None = None,
-) -> pd.DataFrame:
-    """The live table of each selected task. Without `sampling`, each takes the horizons within its range."""
-    tables = [
-        live_model.forecast(task, task_horizons)
-        for live_model, task in list_live_tasks(context, market, sampling, options or LiveOptions())
-        if (task_horizons := _select_horizons(task, horizons, sampling)) != []
-    ]
-    return _concatenate_tasks(tables, horizons)
-
-
-def explain_champions(
-    context: Context,
-    market: str | None,
-    sampling: LiveSampling | None,
-    horizons: Sequence[int] | None,
-    options: LiveOptions,
-) -> pd.DataFrame:
-    """By default, EXPLAINED_HORIZONS of each market."""
-    tables = []
-    for live_model, task in list_live_tasks(context, market, sampling, options):
-        task_horizons = (
-            _select_horizons(task, horizons, sampling) if horizons else EXPLAINED_HORIZONS.get(task)
-        )
-        if task_horizons or (sampling and not horizons):
-            tables.append(live_model.explain(task, task_horizons))
-    return _concatenate_tasks(tables, horizons)
-
-
-def _concatenate_tasks(tables: list[pd.DataFrame], horizons: Sequence[int] | None) -> pd.DataFrame:
-    if not tables:
-        raise OilcastError(f"No sampling has horizon={horizons}. Select one with sampling.")
-    return pd.concat(tables, ignore_index=True)
-
-
-def _select_horizons(
-    task: LiveSampling, horizons: Sequence[int] | None, sampling: LiveSampling | None
-) -> list[int] | None:
-    if not horizons:
-        return None
-    return [horizon for horizon in horizons if sampling or horizon <= MAX_HORIZONS.get(task, horizon)]
+def forecast_champions(context: Context, options: LiveOptions | None = None) -> pd.DataFrame:
+    """The live table of every market and sampling. It is empty if no market has `options.version`."""
+    tasks = list_live_tasks(context, None, None, options or LiveOptions())
+    return pd.concat(
+        [model.forecast(sampling) for model, sampling in tasks] or [pd.DataFrame()], ignore_index=True
+    )
 
 
 def list_live_tasks(
-    context: Context,
-    market: str | None,
-    sampling: LiveSampling | None,
-    options: LiveOptions,
-    first_only: bool = False,
-) -> list[tuple[LiveModel, LiveSampling]]:
-    """The model for each market and sampling. `first_only` keeps each market's finest sampling."""
-    snapshot, params = context.snapshot, context.params
-    if not (markets := list_markets(snapshot, params)):
+    context: Context, market: str | None, sampling: LiveSampling | None, options: LiveOptions
+) -> list[LiveTask]:
+    """The model for each market and sampling. Markets that lack `options.version` are omitted."""
+    tasks = []
+    for name, versions in _select_versions(context, market, options, sampling).items():
+        selected: list[LiveSampling] = [*versions, *(DERIVED_SAMPLINGS if "monthly" in versions else ())]
+        coarsest = list(versions.values())[-1]
+        tasks += [
+            LiveTask(load_live_model(context, name, versions.get(task, coarsest), options), task)
+            for task in ([sampling] if sampling else selected)
+        ]
+    return tasks
+
+
+def _select_versions(
+    context: Context, market: str | None, options: LiveOptions, sampling: LiveSampling | None = None
+) -> dict[str, dict[LiveSampling, Version | None]]:
+    """By market and sampling, finest first. None stands for a model that is fitted on request."""
+    snapshot = context.snapshot
+    if not (markets := list_markets(snapshot, context.params)):
         raise OilcastError("The data holds no market. Run `dvc pull`, or `oilcast data starter` or `fetch`.")
     for name in options.prices.keys() - set(markets):
         raise OilcastError(f"price names {name!r}, which is not a market. {suggest_name(name, markets)}")
-    versions: dict[tuple[str, LiveSampling], Version | None]
+    selection: dict[str, dict[LiveSampling, Version | None]] = {}
     if options.model or context.data is not None:
-        versions = {(name, task): None for name in ([market] if market else markets) for task in SAMPLINGS}
+        selection = {name: dict.fromkeys(SAMPLINGS) for name in ([market] if market else markets)}
     else:
-        champions = Registry(Store(context.require_workspace())).list_active_champions()
-        registered = sampling if sampling in ("daily", "weekly", "monthly") else None
-        versions = {(v.market, v.sampling): v for v in filter_champions(champions, market, registered)}
-    tasks: list[tuple[LiveModel, LiveSampling]] = []
-    for name in dict.fromkeys(name for name, _ in versions):
+        for version in _find_versions(context, market, sampling, options.version):
+            selection.setdefault(version.market, {})[version.sampling] = version
+    for name, versions in selection.items():
         if name not in snapshot:
             raise OilcastError(f"market={name!r} is not in the data. {suggest_name(name, markets)}")
         # A market that was once daily may now be monthly, and then has fewer tasks.
         available = SAMPLINGS[SAMPLINGS.index(infer_frequency(snapshot[name])) :]
-        by_task = {task: version for (owner, task), version in versions.items() if owner == name}
-        selected: list[LiveSampling] = [task for task in by_task if task in available] or list(by_task)
-        if "monthly" in selected:
-            selected += DERIVED_SAMPLINGS
-        coarsest = list(by_task.values())[-1]
-        for task in [sampling] if sampling else selected[:1] if first_only else selected:
-            tasks.append((_load_live_model(context, name, by_task.get(task, coarsest), options), task))
-    return tasks
+        selection[name] = {task: versions[task] for task in versions if task in available} or versions
+    return selection
 
 
-def _load_live_model(
-    context: Context, market: str, version: Version | None, options: LiveOptions
+def _find_versions(
+    context: Context, market: str | None, sampling: LiveSampling | None, selector: Alias | int
+) -> list[Version]:
+    registry = Registry(Store(context.require_workspace()))
+    registered = sampling if sampling in ("daily", "weekly", "monthly") else None
+    champions = filter_champions(registry.list_active_champions(), market, registered)
+    if selector == "champion":
+        return champions
+    if selector == "challenger":
+        models = registry.list_models()
+        challengers = [version for champion in champions if (version := models[champion.name].challenger)]
+        if market and not challengers:
+            raise OilcastError(f"{market} has no challenger.")
+        return challengers
+    if not (market and sampling):
+        raise OilcastError(f"version={selector} needs a market and a sampling.")
+    versions = {version.number: version for version in registry.list_versions(champions[-1].name)}
+    if selector not in versions:
+        raise OilcastError(f"{champions[-1].name} has no version {selector}, only {list(versions)}.")
+    return [versions[selector]]
+
+
+def load_live_model(
+    context: Context, market: str, version: Version | None, options: LiveOptions | None = None
 ) -> LiveModel:
-    price = options.prices.get(market)
+    """Any registered version, or with None `options.model` fitted here."""
+    options = options or LiveOptions()
     source = (version.spec_id, version.fit_key) if version else options.model
-    key = (market, source, price, options.as_of, options.real_time)
+    key = (market, source, options.as_of, options.real_time)
     loaded = _loaded_models.setdefault(context, {})
     if key not in loaded:
-        # Tomorrow has begun in some time zones.
-        date = options.as_of or context.today + dt.timedelta(days=1)
-        snapshot = context.snapshot.as_of(date, context.params, options.real_time and bool(options.as_of))
+        snapshot = _get_known_snapshot(context, options)
         if version:
             model_spec = version.model_spec.with_sources(context.params)
         else:
             model_spec = ModelSpec.from_params(
                 options.model or DEFAULT_MODEL, market, snapshot, context.params
             )
-        quote = None if price is None else (np.datetime64(options.as_of or context.today), price)
-        history = model_spec.build_live_history(snapshot, quote)
+        history = model_spec.build_live_history(snapshot)
         predictor = _load_champion(context, version, model_spec, history, snapshot) if version else None
         loaded[key] = LiveModel(predictor or _fit_predictor(context, model_spec, history), history)
-    return replace(loaded[key], version=version)
+    return apply_quotes(context, replace(loaded[key], version=version), options)
+
+
+def apply_quotes(context: Context, model: LiveModel, options: LiveOptions) -> LiveModel:
+    """The same fit, from the user's own prices for today."""
+    if (price := options.prices.get(model.market)) is None:
+        return model
+    quote = (np.datetime64(options.as_of or context.today), price)
+    history = model.predictor.model_spec.build_live_history(_get_known_snapshot(context, options), quote)
+    return replace(model, history=history)
+
+
+def list_model_notes(
+    context: Context, models: Iterable[LiveModel], as_of: dt.date | None = None
+) -> list[Note]:
+    """The age of each model's data (code `origin`), and every warning about its forecasts, once each."""
+    notes = []
+    for model in models:
+        notes += [model.describe_origin(as_of or context.today), *model.list_input_warnings()]
+        if (version := model.version) is None:
+            continue
+        if not version.calibrated:
+            coverage = {float(width): held for width, held in version.figures.get("coverage", {}).items()}
+            failures = "; ".join(list_coverage_failures(coverage, context.params.gate))
+            text = f"The {version.sampling} ranges of {model.market} ({version.model}) are not calibrated"
+            text += f": in the backtest, {failures}." if failures else " in the backtest."
+            notes.append(Note("not_calibrated", model.market, "warning", text))
+        if version.is_override:
+            text = (
+                f"The {version.sampling} champion of {model.market} was set with --sampling, so the market's "
+                "forecasts come from different models and may disagree."
+            )
+            notes.append(Note("override", model.market, "warning", text))
+        if as_of:
+            text = "The fit saw only earlier data, but the champion was chosen on later data too."
+            notes.append(Note("later_selection", "", "info", text))
+    return list(dict.fromkeys(notes))
+
+
+def _get_known_snapshot(context: Context, options: LiveOptions) -> Snapshot:
+    date = options.as_of or context.today + dt.timedelta(days=1)  # tomorrow has begun in some time zones
+    return context.snapshot.as_of(date, context.params, options.real_time and bool(options.as_of))
 
 
 def _load_champion(
