@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, Self, TypedDict
+from typing import Any, Literal, NotRequired, Protocol, Self, TypedDict
 
+from oilcast.models.epochs import Epoch
 from oilcast.runtime.files import hash_values
 
 type Settings = dict[str, Any]
@@ -14,11 +15,15 @@ class Trial(TypedDict):
     number: int
     settings: Settings
     loss: float | None  # None unless the status is finished
-    status: Literal["finished", "stopped", "failed"]
+    status: Literal["running", "finished", "stopped", "failed"]
     origin: TrialOrigin
     error: str | None
     metrics: dict[str, float]
-    curve: list[float]  # the validation loss by epoch
+    curve: list[float]  # the best validation loss so far, by epoch
+    # Sweeps that earlier releases stored lack these, and outputs/tune/ omits the times.
+    curves: NotRequired[dict[str, list[float]]]  # each metric of Epoch, by epoch
+    start_time: NotRequired[float]  # in Unix seconds
+    end_time: NotRequired[float]
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,16 @@ class Sweep:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         return cls(**values)
+
+
+class SweepListener(Protocol):
+    """Receives a sweep's progress in the process that started it. A trial that is retried starts again."""
+
+    def start_trial(self, sweep: Sweep, trial: Trial) -> None: ...
+
+    def record_epoch(self, sweep: Sweep, number: int, epoch: Epoch) -> None: ...
+
+    def finish_trial(self, sweep: Sweep, trial: Trial) -> None: ...
 
 
 def get_table_key(search_key: str, trial_number: int) -> str:
