@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from oilcast.data.publication import get_stale_days
 from oilcast.data.snapshot import Snapshot, load_snapshot
 from oilcast.errors import OilcastError
 from oilcast.features.builder import build_all_histories
-from oilcast.markets.periods import get_stale_days, to_days
+from oilcast.markets.periods import to_days
 from oilcast.params import load_params
 from oilcast.params.series import SeriesParams
 

@@ -12,7 +12,7 @@ from oilcast.markets.units import QUANTITY_UNITS, convert_quantity, format_price
     [
         ("bbl", "usd/gal", "jet", 42),
         ("gal", "usd/bbl", "dubai", 1 / 42),
-        ("t", "usd/bbl", "brent_futures", 7.33),
+        ("t", "usd/bbl", "brent_futures", 7.54),
         ("t", "usd/gal", "propane", 521),
         ("bbl", "usd/mmbtu", "wti", 5.8),
         ("t", "usd/t", "gasoil", 1),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from oilcast.markets.calendars import get_release_dates
-from oilcast.markets.periods import DAY, get_period_end, infer_period, to_days
+from oilcast.markets.periods import DAY, STALE_DAYS, get_period_end, infer_period, to_days
 from oilcast.params.series import SeriesParams
 
 # A value that was stored later than this after its scheduled release is a backfill, not a late release.
@@ -18,14 +18,14 @@ EVENT_LIST_VALIDITY_DAYS = 366
 def is_period_average(series: pd.Series, spec: SeriesParams) -> bool:
     """Whether each value stands for its week, month or quarter, whichever day of it is the date."""
     period = infer_period(series)
-    return period != "daily" and (period != "weekly" or spec.role != "driver")
+    return period != "daily" and (period != "weekly" or spec.is_market)
 
 
 def get_observation_ends(series: pd.Series, spec: SeriesParams) -> np.ndarray:
     """The last day that each value may cover, from which its `lag` counts."""
     dates, period = to_days(series.index), infer_period(series)
     # A weekly driver's lag counts from its date. With no lag, it may be a bar dated at the week's start.
-    if period == "weekly" and spec.role == "driver" and spec.lag:
+    if period == "weekly" and not spec.is_market and spec.lag:
         return dates
     return get_period_end(dates, period)
 
@@ -63,3 +63,10 @@ def build_event_indicator(event_dates: pd.Index, spec: SeriesParams, today: dt.d
     dates = np.arange(min(weekdays.min(), last_date) - 7 * DAY, last_date + DAY)
     tested_dates = np.busday_offset(dates, 1, roll="backward") if spec.transform == "scheduled" else dates
     return pd.Series(np.isin(tested_dates, weekdays).astype(float), pd.DatetimeIndex(dates, name="date"))
+
+
+def get_stale_days(series: pd.Series, spec: SeriesParams) -> int:
+    """Daily values that are released weekly are up to 13 days old before a release."""
+    period = infer_period(series)
+    is_released_weekly = period == "daily" and spec.release in ("eia_weekly", "fed_weekly")
+    return spec.stale or STALE_DAYS["weekly" if is_released_weekly else period]

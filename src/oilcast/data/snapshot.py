@@ -16,7 +16,9 @@ from oilcast.data.storage.inputs import Inputs, SeriesInput, open_directory, ope
 from oilcast.data.storage.loading import InputLoader, LazyMapping
 from oilcast.data.validation.timing import detect_lead
 from oilcast.data.vintages import apply_revisions
+from oilcast.errors import OilcastError
 from oilcast.markets.curves import Curve
+from oilcast.markets.definitions import EXCHANGE_RATES, INTEREST_RATE, list_exchange_rate_names
 from oilcast.markets.expiries import get_expiry_table
 from oilcast.markets.periods import infer_period
 from oilcast.markets.rolls import compute_roll_gaps
@@ -62,6 +64,23 @@ class Snapshot(Mapping[str, pd.Series]):
         """The series' own curve, or else that of the market `spec.futures`."""
         return self.curves.get(name if name in self.curves else spec.futures or name)
 
+    def get_interest_rates(self) -> pd.Series | None:
+        """The dollar interest rate as a fraction a year, such as 0.035. None without the series."""
+        return self[INTEREST_RATE] / 100 if INTEREST_RATE in self else None
+
+    def get_exchange_rates(self, currency: str) -> pd.Series:
+        """Dollars per unit of `currency`, whichever way its series is quoted."""
+        name, inverse_name = list_exchange_rate_names(currency)
+        if name in self:
+            return self[name]
+        if inverse_name in self:
+            return (1 / self[inverse_name]).rename(name)
+        source = next((key for key in (name, inverse_name) if key in EXCHANGE_RATES), None)
+        command = f"fetch {source}" if source else f"add {name} FILE --role reference"
+        raise OilcastError(
+            f"The data has no exchange rate for currency={currency.upper()}. Run `oilcast data {command}`."
+        )
+
     def get_known_dates(self, name: str, spec: SeriesParams, real_time: bool = False) -> np.ndarray:
         """For each value, the date on which it became known: its period's end plus `lag`, or its vintage.
 
@@ -78,7 +97,7 @@ class Snapshot(Mapping[str, pd.Series]):
 
         def select_known_values(name: str) -> pd.Series:
             spec, vintages = params.get_series(name), self.vintages.get(name)
-            if spec.role != "driver":  # a market's lag applies only where it drives another market
+            if spec.is_market:  # a market's lag applies only where it drives another market
                 spec = spec.model_copy(update={"lag": 0})
             values = self[name][compute_known_dates(self[name], spec, vintages, real_time) <= day]
             return values if vintages is None else apply_revisions(values, vintages, day)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from oilcast.data.publication import get_stale_days
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
 from oilcast.markets.periods import (
     DAY,
     Period,
     get_period_end,
-    get_stale_days,
     infer_frequency,
     infer_period,
     to_days,

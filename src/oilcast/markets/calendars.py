@@ -7,8 +7,8 @@ from functools import cache
 import holidays as holiday_rules
 import numpy as np
 
+from oilcast.markets.definitions import Sampling
 from oilcast.markets.periods import DAY, get_period_end, get_weekday
-from oilcast.params.base import Sampling
 
 YEARS = range(1950, 2101)
 # An unplanned closure is unknown at a forecast's origin, and oil traded through most of them.
@@ -57,6 +57,13 @@ def get_release_dates(dates: np.ndarray, release: str | None) -> np.ndarray:
     EIA publishes each Wednesday through the preceding Monday. A federal holiday from Monday to Wednesday
     delays that to Thursday, or to Friday if Christmas or New Year's Day is the Tuesday or the Wednesday.
     """
+    federal_days = get_business_days("federal")
+    if release == "next_day":
+        return np.busday_offset(dates + DAY, 0, roll="forward", busdaycal=federal_days)
+    if release == "fed_weekly":  # each Monday, through the preceding Friday
+        return np.busday_offset(
+            dates + (7 - get_weekday(dates)) * DAY, 0, roll="forward", busdaycal=federal_days
+        )
     if release != "eia_weekly":
         return dates
     mondays = dates + (-get_weekday(dates) % 7) * DAY

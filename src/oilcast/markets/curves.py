@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from oilcast.markets.definitions import ExpiryRule
 from oilcast.markets.expiries import (
     DELIVERY_MONTHS,
     build_expiry_table,
@@ -14,7 +15,6 @@ from oilcast.markets.expiries import (
     match_expiry_rule,
 )
 from oilcast.markets.periods import MONTH, to_days
-from oilcast.params.series import ExpiryRule
 from oilcast.runtime.files import hash_values
 
 

@@ -6,8 +6,8 @@ from typing import get_args
 import numpy as np
 
 from oilcast.markets.calendars import get_business_days, get_holidays
+from oilcast.markets.definitions import ExpiryRule
 from oilcast.markets.periods import DAY, MONTH
-from oilcast.params.series import ExpiryRule
 
 EXPIRY_RULES: tuple[ExpiryRule, ...] = get_args(ExpiryRule)
 # An expiry table has one entry for each of these delivery months.

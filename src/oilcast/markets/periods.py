@@ -5,8 +5,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from oilcast.params.base import Sampling
-from oilcast.params.series import SeriesParams
+from oilcast.markets.definitions import Sampling
 
 type Period = Literal["daily", "weekly", "monthly", "quarterly"]
 
@@ -55,12 +54,6 @@ def infer_frequency(series: pd.Series) -> Sampling:
     """The period as a market's sampling. Only a driver can be quarterly: see `infer_period`."""
     period = infer_period(series)
     return "monthly" if period == "quarterly" else period
-
-
-def get_stale_days(series: pd.Series, spec: SeriesParams) -> int:
-    """Daily values that are released weekly are up to 13 days old before a release."""
-    period = infer_period(series)
-    return spec.stale or STALE_DAYS["weekly" if (period, spec.release) == ("daily", "eia_weekly") else period]
 
 
 def get_period_end(dates: np.ndarray, sampling: Period, ahead: int | np.ndarray = 0) -> np.ndarray:

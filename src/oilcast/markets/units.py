@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from oilcast.errors import OilcastError
+from oilcast.markets.definitions import MARKETS
 
 if TYPE_CHECKING:
     import numpy as np
@@ -11,16 +12,6 @@ QUANTITY_UNITS = ("bbl", "gal", "t", "mmbtu")
 QUOTED_DECIMALS = {"usd/bbl": 2, "usd/gal": 4, "usd/mmbtu": 3, "usd/t": 2}
 UNKNOWN_UNIT_DECIMALS = 4
 GALLONS_PER_BARREL = 42
-# The trade's conventional barrels per metric ton, and EIA's approximate heat content in MMBtu per barrel.
-CONVERSION_FACTORS = {
-    "wti": (7.33, 5.8),
-    "brent": (7.33, 5.8),
-    "jet": (7.88, 5.67),
-    "diesel": (7.45, 5.77),
-    "heating_oil": (7.45, 5.77),
-    "gasoline": (8.33, 5.222),
-    "propane": (12.4, 3.841),
-}
 
 
 def convert_quantity[Quantity: (float, np.ndarray)](
@@ -38,8 +29,9 @@ def convert_quantity[Quantity: (float, np.ndarray)](
     if quantity_unit == target_unit:
         return quantity
     units_per_barrel: dict[str, float] = {"bbl": 1, "gal": GALLONS_PER_BARREL}
-    if factors := CONVERSION_FACTORS.get(market.removesuffix("_futures")):
-        units_per_barrel |= {"t": 1 / factors[0], "mmbtu": factors[1]}
+    definition = MARKETS.get(market.removesuffix("_futures"))
+    if definition and definition.barrels_per_tonne and definition.mmbtu_per_barrel:
+        units_per_barrel |= {"t": 1 / definition.barrels_per_tonne, "mmbtu": definition.mmbtu_per_barrel}
     if not {quantity_unit, target_unit} <= units_per_barrel.keys():
         raise OilcastError(
             f"{market} is priced in {price_unit}, and its density and heat content are unknown, so a "

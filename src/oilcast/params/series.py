@@ -1,42 +1,52 @@
 """The sections `series` and `fetch`."""
 
 import datetime as dt
-from typing import Any, Literal, Self
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from oilcast.markets.definitions import (
+    DEFAULT_URLS,
+    INTEREST_RATE,
+    MARKETS,
+    MARKETS_BY_SYMBOL,
+    ExpiryRule,
+    HolidayCalendar,
+    Release,
+    Unit,
+    is_reference_name,
+)
 from oilcast.params.base import Name, Strict
 
-Unit = Literal["usd/bbl", "usd/gal", "usd/mmbtu", "usd/t"]
+# A reference series, such as an interest or exchange rate, is neither forecast nor a model's input.
+Role = Literal["market", "driver", "both", "reference"]
 Transform = Literal["return", "log", "level", "change", "event", "scheduled"]
-Release = Literal["same_day", "eia_weekly"]
-ExpiryRule = Literal["cl", "brent", "ho", "rb", "ng", "gasoil"]
 
-_EIA_PRODUCT = {"unit": "usd/gal", "calendar": "us", "release": "eia_weekly"}
-# Defaults for the keys that a series' entry does not set.
-KNOWN_MARKETS: dict[str, dict[str, Any]] = {
-    "wti": {"unit": "usd/bbl", "calendar": "us", "release": "eia_weekly", "expiry": "cl"},
-    "brent": {"unit": "usd/bbl", "calendar": "uk", "release": "eia_weekly", "expiry": "brent"},
-    "jet": _EIA_PRODUCT | {"futures": "diesel"},
-    "diesel": _EIA_PRODUCT | {"expiry": "ho"},
-    "gasoline": _EIA_PRODUCT | {"expiry": "rb"},
-    "heating_oil": _EIA_PRODUCT | {"futures": "diesel", "expiry": "ho"},
-    "propane": _EIA_PRODUCT,
+MARKET_KEYS = {"unit", "expiry", "futures", "changes"}
+DRIVER_KEYS = {"transform", "lag", "stale", "front_month"}
+KNOWN_MARKETS = {
+    name: {
+        key: value
+        for key in ("unit", "calendar", "release", "expiry", "futures", "accept")
+        if (value := getattr(market, key))
+    }
+    for name, market in MARKETS.items()
 }
-# The market of each exchange symbol, for Yahoo's front-month addresses such as yahoo:HO=F.
-FRONT_MONTH_MARKETS = {"CL": "wti", "BZ": "brent", "HO": "diesel", "RB": "gasoline"}
+FRONT_MONTH_MARKETS = MARKETS_BY_SYMBOL
 
 
 class SeriesParams(Strict):
-    role: Literal["market", "driver", "both"] = "driver"
+    role: Role = "driver"
     column: str | None = Field(None, coerce_numbers_to_str=True)
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal["point", "comma"] | None = None
     transform: Transform = "return"
     lag: NonNegativeInt = 0
     stale: PositiveInt | None = None
-    calendar: Literal["us", "uk", "none"] = "none"
+    calendar: HolidayCalendar = "none"
     changes: Literal["auto", "relative", "additive"] = "auto"
     unit: Unit | None = None
     release: Release | None = None
@@ -53,6 +63,14 @@ class SeriesParams(Strict):
         return self
 
     @property
+    def is_market(self) -> bool:
+        return self.role in ("market", "both")
+
+    @property
+    def is_driver(self) -> bool:
+        return self.role in ("driver", "both")
+
+    @property
     def is_event(self) -> bool:
         """Whether the file is a list of dates instead of values."""
         return self.transform in ("event", "scheduled")
@@ -61,6 +79,60 @@ class SeriesParams(Strict):
     def holidays(self) -> str:
         """The holiday list for `Calendar`. EIA's US spot prices have closures that the exchanges do not."""
         return "eia" if (self.calendar, self.release) == ("us", "eia_weekly") else self.calendar
+
+
+def get_default_role(name: str, entry: SeriesParams | None) -> Role:
+    """The role of a series that has no entry, or whose entry has no `role`."""
+    keys = set() if entry is None else entry.model_fields_set
+    if is_reference_name(name) and "transform" not in keys:
+        return "reference"
+    # With no entry the publication lag is unknown, so the series cannot be a driver.
+    if entry is None or (name in MARKETS and "transform" not in keys):
+        return "market"
+    is_known_driver = name in DEFAULT_URLS or name.endswith("_futures")
+    return "market" if keys & MARKET_KEYS and not keys & DRIVER_KEYS and not is_known_driver else "driver"
+
+
+def _assign_roles(entries: dict[str, SeriesParams]) -> dict[str, SeriesParams]:
+    return {
+        name: entry
+        if "role" in entry.model_fields_set or (role := get_default_role(name, entry)) == entry.role
+        else entry.model_copy(update={"role": role})
+        for name, entry in entries.items()
+    }
+
+
+SeriesEntries = Annotated[dict[Name, SeriesParams], pydantic.AfterValidator(_assign_roles)]
+
+
+def complete_entry(name: str, entry: SeriesParams | None, urls: Sequence[str] = ()) -> SeriesParams:
+    """`entry` with the defaults of a known series for the keys that it does not set."""
+    entry = entry or SeriesParams(role=get_default_role(name, None))
+    defaults: dict[str, Any] = {"futures": name}
+    if underlying := _find_front_month_market(name, entry, urls):
+        defaults = {"futures": underlying, "front_month": True, "release": "same_day"}
+        if market := MARKETS.get(underlying):
+            defaults |= {"unit": market.unit, "expiry": market.expiry}
+            defaults |= {"calendar": "us"} if entry.is_market else {}
+    elif market := MARKETS.get(name):
+        defaults = {key: getattr(market, key) for key in ("unit", "calendar", "release", "expiry")}
+        defaults["futures"] = market.futures or name
+        if market.accept:
+            entry = entry.model_copy(update={"accept": (*market.accept, *entry.accept)})
+    elif entry.role == "reference" and name == INTEREST_RATE:
+        defaults |= {"transform": "level", "release": "next_day"}
+    elif entry.role == "reference" and is_reference_name(name):
+        defaults["release"] = "fed_weekly"
+    unset_keys = defaults.keys() - entry.model_fields_set
+    return entry.model_copy(update={key: defaults[key] for key in unset_keys if defaults[key] is not None})
+
+
+def _find_front_month_market(name: str, entry: SeriesParams, urls: Sequence[str]) -> str | None:
+    """The market whose nearest futures contract the series `name` holds, if any."""
+    if urls and (symbol := re.fullmatch(r"yahoo:(\w+)=F", urls[0])) and symbol[1] in MARKETS_BY_SYMBOL:
+        return MARKETS_BY_SYMBOL[symbol[1]]
+    market = entry.futures or name.removesuffix("_futures")
+    return market if entry.front_month or (name.endswith("_futures") and market in MARKETS) else None
 
 
 class FetchParams(Strict):

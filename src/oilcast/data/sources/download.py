@@ -11,10 +11,10 @@ from typing import Protocol
 import httpx
 
 from oilcast.data.parsing.formats import check_size, detect_suffix
-from oilcast.data.sources.catalog import YAHOO_SCHEME
 from oilcast.data.sources.retries import NotFoundError, RetryableDownloadError, call_with_retries
 from oilcast.data.sources.yahoo import download_closes
 from oilcast.errors import OilcastError
+from oilcast.markets.definitions import YAHOO_SCHEME
 from oilcast.params import Params
 from oilcast.params.series import FetchParams
 from oilcast.workspace.paths import Workspace

@@ -1,5 +1,6 @@
 """Update data/ from its sources. Responses go through the store, which validates and merges them."""
 
+import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +15,6 @@ import pandas as pd
 from oilcast.data.parsing.curves import read_curve_table
 from oilcast.data.parsing.events import read_event_dates
 from oilcast.data.parsing.reader import ParsedSeries, read_content
-from oilcast.data.sources.catalog import DEFAULT_URLS, DISCONTINUED_URLS, YAHOO_SCHEME
 from oilcast.data.sources.download import FetchContext, download_url, redact_url
 from oilcast.data.sources.futures import download_curve
 from oilcast.data.storage.directory import CURVE_SUFFIX, get_curve_market, list_input_files
@@ -26,9 +26,12 @@ from oilcast.data.storage.store import (
     write_update,
 )
 from oilcast.errors import OilcastError, suggest_name
+from oilcast.markets.definitions import DEFAULT_URLS, EIA_FUTURES_URL, YAHOO_SCHEME
 from oilcast.params import Params
 
 THREAD_COUNT = 8
+# The last date of each discontinued source. It is skipped once the stored curve starts by then.
+DISCONTINUED_URLS = {EIA_FUTURES_URL: dt.date(2024, 4, 5)}
 
 
 @dataclass(frozen=True)
@@ -74,9 +77,7 @@ def is_fatal(outcome: Outcome, params: Params, names: Sequence[str]) -> bool:
     """Forecasts can do without a current driver or curve, but not without a market or a requested name."""
     if outcome.status != "failed" or outcome.name in names:
         return outcome.status == "failed"
-    return (
-        not get_curve_market(outcome.name, params.series) and params.get_series(outcome.name).role != "driver"
-    )
+    return not get_curve_market(outcome.name, params.series) and params.get_series(outcome.name).is_market
 
 
 def _list_default_names(params: Params, file_names: list[str]) -> set[str]:
@@ -85,7 +86,7 @@ def _list_default_names(params: Params, file_names: list[str]) -> set[str]:
     specs = [
         params.get_series(name) for name in names - params.fetch.addresses.keys() if name in DEFAULT_URLS
     ]
-    return names | {f"{spec.futures}{CURVE_SUFFIX}" for spec in specs if spec.role != "driver"}
+    return names | {f"{spec.futures}{CURVE_SUFFIX}" for spec in specs if spec.is_market}
 
 
 @dataclass

@@ -24,7 +24,7 @@ from oilcast.data.vintages import convert_released_vintages
 from oilcast.errors import OilcastError
 from oilcast.markets.periods import infer_period
 from oilcast.params import Params, load_params, parse_settings
-from oilcast.params.series import SeriesParams
+from oilcast.params.series import SeriesParams, get_default_role
 from oilcast.runtime.files import write_atomic
 from oilcast.workspace.paths import Workspace
 
@@ -155,7 +155,9 @@ def _get_parsing_keys(spec: SeriesParams) -> dict[str, Any]:
 
 def _update_entry(params: Params, name: str, options: Mapping[str, Any]) -> Params:
     is_event = options.get("transform") in ("event", "scheduled")
-    stored = params.series.get(name) or SeriesParams(role="driver" if is_event else "market")
+    stored = params.series.get(name) or SeriesParams(
+        role="driver" if is_event else get_default_role(name, None)
+    )
     entry = stored.model_dump(exclude_unset=True, exclude=FILE_SPECIFIC_KEYS) | dict(options)
     if "accept" in options:
         entry["accept"] = sorted({*stored.accept, *options["accept"]})

@@ -27,8 +27,9 @@ from oilcast.data.storage.directory import (
 from oilcast.data.vintages import convert_released_vintages, reconcile_vintages, select_first_values
 from oilcast.errors import OilcastError
 from oilcast.markets.curves import Curve
+from oilcast.markets.definitions import MARKETS, is_reference_name
 from oilcast.params import Params
-from oilcast.params.series import KNOWN_MARKETS, SeriesParams
+from oilcast.params.series import SeriesParams
 
 # The start of a file that the store wrote.
 STORED_FILE_START = re.compile(rb"date,value\r?\n\d{4}-\d\d-\d\d,[-\d.e+]+\r?\n")
@@ -60,7 +61,12 @@ def open_directory(directory: Path, params: Params, today: dt.date) -> Inputs:
         raise OilcastError(f"There are no series in {directory}: it is not a directory.")
     inputs, files = Inputs(), list_input_files(directory)
     for name, path in files.items():
-        is_declared = name in params.series or name in params.fetch.addresses or name in KNOWN_MARKETS
+        is_declared = (
+            name in params.series
+            or name in params.fetch.addresses
+            or name in MARKETS
+            or is_reference_name(name)
+        )
         if not is_declared and (original := find_backup_original(name, files)):
             inputs.notes.append(
                 f"{path.name} is ignored as a copy of {files[original].name}. To use it, add series.{name} "
@@ -89,7 +95,7 @@ def open_directory(directory: Path, params: Params, today: dt.date) -> Inputs:
                 f"{path.name} has no entry in params.yaml, so it is a market and drives no other. "
                 f"Add series.{name} to set its role and unit, or move the file away."
             )
-    if not inputs.series_readers:
+    if not inputs.series_readers and not inputs.curve_readers:
         raise OilcastError(
             f"There are no series in {directory}. Run `oilcast data starter`, `fetch` or `add`."
         )
@@ -149,7 +155,7 @@ def open_objects(source: Any, params: Params, today: dt.date) -> Inputs:
             inputs.series_readers[name] = partial(
                 _convert_object, value, name, params.get_series(name), today
             )
-    if not inputs.series_readers:
+    if not inputs.series_readers and not inputs.curve_readers:
         raise OilcastError("data has no series. Pass prices by name, such as data={'wti': prices}.")
     return inputs
 

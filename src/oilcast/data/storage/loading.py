@@ -26,6 +26,7 @@ from oilcast.data.validation.timing import detect_curve_lead
 from oilcast.data.vintages import select_latest_values
 from oilcast.errors import OilcastError, suggest_name
 from oilcast.markets.curves import Curve
+from oilcast.markets.definitions import MARKETS
 from oilcast.markets.periods import infer_period
 from oilcast.params import Params
 from oilcast.params.series import SeriesParams
@@ -147,6 +148,8 @@ class InputLoader:
         followers = (name for name in self.series if self.params.get_series(name).futures == market)
         reference = market if market in self.series else next(followers, market)
         spot = None if spec.timing_verified else self._find_spot(reference)
+        if spot is not None and reference in MARKETS:
+            spot = spot.shift(-MARKETS[reference].spot_delay_days).dropna()
         if spot is not None and (lead := detect_curve_lead(curve, spot)):
             self.inputs.notes.append(
                 f"{label} is not used: {lead.format_reason(reference)}. Correct the dates, or set "

@@ -36,9 +36,7 @@ def drop_coarser_start(series: pd.Series, spec: SeriesParams) -> pd.Series:
         return series
     # The row that ends the last long gap may still be an average, so it is dropped too.
     remainder = series.iloc[ends[-1] + 1 :]
-    min_row_count = (
-        RECENT_ROWS if spec.role == "driver" else MIN_TRAINING_ROWS[infer_frequency(remainder)] + 1
-    )
+    min_row_count = RECENT_ROWS if not spec.is_market else MIN_TRAINING_ROWS[infer_frequency(remainder)] + 1
     return remainder if len(remainder) >= min_row_count else series
 
 

@@ -85,7 +85,7 @@ def build_series_rules(series: pd.Series, spec: SeriesParams, today: dt.date) ->
     if spec.is_event:
         return rule_set
     values = _mask_huge_values(values)
-    table, rules, is_market = rule_set.table, rule_set.rules, spec.role != "driver"
+    table, rules, is_market = rule_set.table, rule_set.rules, spec.is_market
     if is_period_average(series, spec):
         table["period_step"] = _compute_gaps(get_period_end(dates, period))
         problem = f"shares its period with another value of this {period} series"
@@ -108,7 +108,8 @@ def build_series_rules(series: pd.Series, spec: SeriesParams, today: dt.date) ->
     max_gap = (MAX_MARKET_GAP if is_market else MAX_DRIVER_GAP)[period]
     rules.append(Rule("gaps", "gap", "follows a gap of {gap:.0f} days", maximum=max_gap, acceptable=True))
     if is_market or spec.transform in ("return", "log"):
-        _add_run_rule(rule_set, values, MAX_RUN_LENGTH[period])
+        if spec.role != "reference":  # a pegged currency is constant
+            _add_run_rule(rule_set, values, MAX_RUN_LENGTH[period])
         _add_anomaly_rules(rule_set, detect_anomalies(values, spec.changes == "additive"))
     else:  # a rate or an indicator may stay constant, and jump by any ratio
         _add_anomaly_rules(rule_set, detect_placeholders(values))
@@ -116,7 +117,9 @@ def build_series_rules(series: pd.Series, spec: SeriesParams, today: dt.date) ->
         table["level"] = _put_last(np.median(values[-21:]), len(series))
         problem = "has prices near {level:.4g}, too high for usd/gal; set the series' `unit` in params.yaml"
         rules.append(Rule("unit", "level", problem, maximum=MAX_GALLON_PRICE, whole_table=True))
-    min_row_count = MIN_TRAINING_ROWS[infer_frequency(series)] + 1 if is_market else 2
+    min_row_count = (
+        MIN_TRAINING_ROWS[infer_frequency(series)] + 1 if is_market else 2 if spec.is_driver else 1
+    )
     table["row_count"] = _put_last(len(series), len(series))
     role = "market" if is_market else "driver"
     problem = f"has too little history: a {period} {role} needs {min_row_count} values"
