@@ -12,6 +12,7 @@ from oilcast.simulation.scenarios import (
     Scenario,
     apply_scenarios,
     compute_log_shifts,
+    compute_shift_schedule,
     get_shocked_price,
     parse_scenarios,
 )
@@ -46,6 +47,8 @@ def test_scenario_syntax():
         (["brent=1,30"], "expected the form"),
         (["brent=30%"], "ambiguous"),
         (["brent=+30"], "ambiguous"),
+        (["wti=-20"], "expected wti=-20% for a fall of 20%, or wti=-20usd"),
+        (["wti=-20@2024-06-28"], "ambiguous"),
         (["brent=130@2024-13-01"], "invalid date"),
         (["brent=130@2024-03-12"], "from 2024-03-13 to 2026-02-28"),
         (["brent=130@2026-03-02"], "out of range"),
@@ -123,8 +126,39 @@ def test_price_reached_tomorrow_has_the_later_effect_of_a_shock():
 
 def test_shocks_can_give_negative_prices_and_reach_monthly_markets():
     _, models = get_irregular_models()
-    before, after = forecast_under(["wti=-10", "spread=-20"], models, [("monthly", [2])])
+    before, after = forecast_under(["wti=-10usd", "spread=-20"], models, [("monthly", [2])])
     assert after["last"][["wti", "spread"]].to_numpy() == pytest.approx([-10, -20])
     assert after["q0.5"]["spread"].item() == pytest.approx(-20, abs=0.5)
     assert after["q0.5"]["slow"].item() < 0.6 * before["q0.5"]["slow"].item()
     assert np.isfinite(after[QUANTILE_COLUMNS].to_numpy()).all()
+
+
+def get_scheduled_prices(texts, market):
+    models = get_models()
+    schedule = compute_shift_schedule(models, models, parse_scenarios(texts))
+    return [get_shocked_price(models[market].history, shifts) for shifts in schedule.log_shifts]
+
+
+def test_schedule_reaches_each_of_two_dated_prices():
+    texts = ["wti=50@2024-09-30", "wti=120@2024-05-31"]
+    assert get_scheduled_prices(texts, "wti") == pytest.approx(
+        [get_models()["wti"].history.prices[-1], 120, 50]
+    )
+    brent = get_scheduled_prices(texts, "brent")
+    assert brent[1] / brent[2] == pytest.approx(120 / 50, rel=0.15)
+
+
+def test_schedule_applies_a_shock_at_once_beside_a_dated_price():
+    texts = ["wti=+30%", "brent=100@2024-09-30"]
+    assert get_scheduled_prices(texts, "wti")[0] == pytest.approx(
+        1.3 * get_models()["wti"].history.prices[-1]
+    )
+    shocked = get_scheduled_prices(texts[:1], "brent")[0]
+    assert get_scheduled_prices(texts, "brent") == pytest.approx([shocked, 100])
+
+
+def test_paths_reach_two_dated_prices_after_a_shock():
+    dates = get_models()["wti"].forecast("daily", [21, 42])["target"].dt.date
+    before, after = forecast_under(["brent=+30%", f"wti=120@{dates[0]}", f"wti=50@{dates[1]}"])
+    assert after["q0.9"]["wti", "daily"][[21, 42]].tolist() == pytest.approx([120, 50], rel=1e-3)
+    assert (after["last"] / before["last"])["brent"].to_numpy() == pytest.approx(1.3)

@@ -163,7 +163,7 @@ def _compute_touch(
     history, end = models[touch.market].history, np.datetime64(touch.date or dates[-1], "D")
     if not dates[0] <= end <= dates[-1]:
         raise OilcastError(f"touch={touch} is out of range; expected a date from {dates[0]} to {dates[-1]}.")
-    barrier, prices = touch.get_price(history), spot_prices[touch.market][dates <= end]
+    barrier, prices = touch.get_price(history, "touch"), spot_prices[touch.market][dates <= end]
     is_above = barrier >= last_prices[touch.market]
     probability = float(_compute_touch_probabilities(prices, barrier, is_above)[-1])
     sampling_error = (probability * (1 - probability) / prices.shape[1]) ** 0.5

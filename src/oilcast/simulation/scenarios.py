@@ -30,7 +30,9 @@ from oilcast.simulation.moves import forecast_marginals
 from oilcast.simulation.paths import MarketPaths, get_last_date, simulate_paths
 
 SCENARIO_PATTERN = re.compile(
-    r"(?P<market>[a-z][a-z0-9_]*)=(?P<value>[-+]?\d{1,9}(\.\d+)?)(?P<percent>%)?(@(?P<date>.+))?", re.ASCII
+    r"(?P<market>[a-z][a-z0-9_]*)=(?P<value>[-+]?\d{1,9}(\.\d+)?)((?P<percent>%)| ?(?P<usd>usd))?"
+    r"(@(?P<date>.+))?",
+    re.ASCII,
 )
 MAX_SCENARIOS = 50
 MAX_PRICE_RATIO = 10  # beyond it, a price is probably in another unit
@@ -46,17 +48,34 @@ class Scenario:
     value: float  # a price in the market's unit, or a change in percent
     is_relative: bool = False
     date: dt.date | None = None  # None for a shock now
+    has_currency: bool = False  # written as -20usd, which cannot be a percentage or a change
 
     def __str__(self) -> str:
         value = f"{self.value:+g}%" if self.is_relative else f"{self.value:g}"
+        value += "usd" if self.has_currency else ""
         return f"{self.market}={value}{f'@{self.date}' if self.date else ''}"
 
-    def get_price(self, history: History) -> float:
-        return (
-            history.prices[-1] + abs(history.prices[-1]) * self.value / 100
-            if self.is_relative
-            else self.value
-        )
+    def get_price(self, history: History, option: str = "scenario") -> float:
+        """`option` names the argument in the error message."""
+        last = history.prices[-1]
+        if self.is_relative:
+            return last + abs(last) * self.value / 100
+        is_spread = history.additive_since is not None
+        if self.value < 0 < last and not (self.has_currency or is_spread):
+            prefix = f"{self.market}={self.value:g}"
+            raise OilcastError(
+                f"{option}={self} is ambiguous; expected {prefix}% for a fall of {-self.value:g}%, or "
+                f"{prefix}usd for a negative price. The last price is {last:g}."
+            )
+        return self.value
+
+
+@dataclass(frozen=True)
+class ShiftSchedule:
+    """Each factor's cumulative change on the scale of `to_log`. It is linear between `dates`."""
+
+    dates: np.ndarray  # the origin, where the shocks apply, then each date of a scenario
+    log_shifts: list[dict[Factor, float]]
 
 
 def parse_scenarios(texts: str | Iterable[str | Scenario]) -> tuple[Scenario, ...]:
@@ -84,7 +103,7 @@ def _parse_scenario(text: str) -> Scenario:
         date = dt.date.fromisoformat(match["date"]) if match["date"] else None
     except ValueError:
         raise OilcastError(f"scenario={text!r} has an invalid date; expected YYYY-MM-DD.") from None
-    return Scenario(match["market"], float(match["value"]), bool(match["percent"]), date)
+    return Scenario(match["market"], float(match["value"]), bool(match["percent"]), date, bool(match["usd"]))
 
 
 def list_required_markets(markets: Iterable[str], scenarios: Iterable[Scenario]) -> list[str]:
@@ -122,34 +141,73 @@ def validate_scenarios(scenarios: Sequence[Scenario], models: Models) -> None:
 def compute_log_shifts(
     models: Models, markets: Iterable[str], scenarios: Sequence[Scenario], days: float = SHOCK_DAYS
 ) -> dict[Factor, float]:
-    """Each factor's expected change on the scale of `to_log`, given each market's latest scenario price."""
+    """Each factor's expected change on the scale of `to_log`, given that all scenarios apply now."""
     markets = list_required_markets(markets, scenarios)
-    histories = {market: models[market].history for market in markets}
-    given = {}
-    for scenario in _sort_by_date(scenarios):
-        history = histories[scenario.market]
-        before, after = to_log(
-            np.array([history.prices[-1], scenario.get_price(history)]), history.floors[-1]
-        )
-        given[scenario.market] = after - before
+    given = {scenario.market: _compute_log_change(scenario, models) for scenario in scenarios}
     log_shifts = _estimate_factor_shifts(models, markets, given, days)
-    for market, history in histories.items():
+    _validate_implied_prices(models, markets, scenarios, log_shifts)
+    return log_shifts
+
+
+def compute_shift_schedule(
+    models: Models, markets: Iterable[str], scenarios: Sequence[Scenario]
+) -> ShiftSchedule:
+    """The shocks apply at once. From there, factors follow the mean of a random walk that reaches every
+    dated price on its date.
+    """
+    markets = list_required_markets(markets, scenarios)
+    origin = get_joint_origin(models[market].history for market in markets)
+    shocks = compute_log_shifts(models, markets, [scenario for scenario in scenarios if not scenario.date])
+    if not (dated := [scenario for scenario in scenarios if scenario.date]):
+        return ShiftSchedule(np.array([origin]), [shocks])
+    scenario_dates = np.array([scenario.date for scenario in dated], "datetime64[D]").clip(origin + DAY)
+    dates = np.unique(scenario_dates)
+    days = max(int(np.busday_count(origin, dates[-1])), SHOCK_DAYS)
+    factors, covariances = _estimate_covariances(models, markets, days)
+    indices = [factors.index(Factor(scenario.market)) for scenario in dated]
+    times = (scenario_dates - origin) / DAY
+    residuals = [_compute_log_change(s, models) - shocks[Factor(s.market)] for s in dated]
+    kernel = covariances[np.ix_(indices, indices)] * np.minimum.outer(times, times)
+    weights, log_shifts = np.linalg.solve(kernel, residuals), [shocks]
+    for time in (dates - origin) / DAY:
+        changes = covariances[:, indices] * np.minimum(times, time) @ weights
+        log_shifts.append({f: shocks[f] + float(change) for f, change in zip(factors, changes, strict=True)})
+        _validate_implied_prices(models, markets, scenarios, log_shifts[-1])
+    return ShiftSchedule(np.r_[origin, dates], log_shifts)
+
+
+def _compute_log_change(scenario: Scenario, models: Models) -> float:
+    history = models[scenario.market].history
+    before, after = to_log(np.array([history.prices[-1], scenario.get_price(history)]), history.floors[-1])
+    return after - before
+
+
+def _validate_implied_prices(
+    models: Models, markets: Iterable[str], scenarios: Sequence[Scenario], log_shifts: Mapping[Factor, float]
+) -> None:
+    for market in markets:
+        history = models[market].history
         if abs(price := get_shocked_price(history, log_shifts)) > MAX_PRICE_RATIO * history.bases[-1]:
             raise OilcastError(
                 f"scenario={' '.join(map(str, scenarios))} implies {market}={price:.4g}, "
                 f"over {MAX_PRICE_RATIO} times its last price. Add a scenario for {market}."
             )
-    return log_shifts
-
-
-def _sort_by_date(scenarios: Iterable[Scenario]) -> list[Scenario]:
-    return sorted(scenarios, key=lambda scenario: scenario.date or dt.date.min)
 
 
 def _estimate_factor_shifts(
     models: Models, markets: Iterable[str], spot_shifts: Mapping[str, float], days: float
 ) -> dict[Factor, float]:
     """Each factor's expected shift over `days`, given those of some markets' spot prices."""
+    factors, covariances = _estimate_covariances(models, markets, days)
+    indices = [factors.index(Factor(market)) for market in spot_shifts]
+    columns = covariances[:, indices]
+    shifts = columns @ np.linalg.solve(columns[indices], list(spot_shifts.values()))
+    return dict(zip(factors, shifts.tolist(), strict=True))
+
+
+def _estimate_covariances(
+    models: Models, markets: Iterable[str], days: float
+) -> tuple[list[Factor], np.ndarray]:
     histories = {market: models[market].history for market in markets}
     origin = get_joint_origin(histories.values())
     factors = [factor for history in histories.values() for factor in list_factors(Forwards(history), origin)]
@@ -165,10 +223,7 @@ def _estimate_factor_shifts(
             * np.sqrt(steps / np.ceil(steps))
             / compute_base(marginals.means[0], history.floors[-1])
         )
-    indices = [factors.index(Factor(market)) for market in spot_shifts]
-    columns = dependence.get_covariances(days, deviations)[:, indices]
-    shifts = columns @ np.linalg.solve(columns[indices], list(spot_shifts.values()))
-    return dict(zip(factors, shifts.tolist(), strict=True))
+    return factors, dependence.get_covariances(days, deviations)
 
 
 def shift_prices(prices: np.ndarray, log_shifts: np.ndarray | float, floor: float) -> np.ndarray:
@@ -216,7 +271,7 @@ def _apply_dated_prices(
     After the last scenario's date the mean change fades along the curve, as a shock on that date would.
     """
     constrained, residuals, spot_shifts = [], [], {}
-    for scenario in (scenarios := _sort_by_date(scenarios)):
+    for scenario in (scenarios := sorted(scenarios, key=lambda scenario: str(scenario.date))):
         market_paths = paths[scenario.market]
         history, step = (
             market_paths.history,
