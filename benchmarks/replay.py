@@ -29,9 +29,9 @@ from oilcast.data.snapshot import load_snapshot
 from oilcast.environment import create_context
 from oilcast.features.builder import list_markets
 from oilcast.params import BENCHMARKS, load_params
-from oilcast.production.update import run_update
 from oilcast.runtime.console import print_note
 from oilcast.runtime.files import write_atomic
+from oilcast.services.update import run_update
 
 MODELS = (*BENCHMARKS, "ensemble")
 BLOCK_COUNT = 5

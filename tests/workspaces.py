@@ -115,7 +115,7 @@ def run_stages(directory, verify=False):
     """Run the stages that lead to a forecast in this process, and return champions.json."""
     with chdir(directory), nullcontext() if verify else skip_verification():
         context = create_context()
-        stages.run_stages(context, ["fingerprint", "features", "tune", "backtest"])
+        stages.run_stages(context, ["fingerprint", "prepare", "tune", "backtest"])
         stages.run_stages(context, ["promote", "forecast"])
     return json.loads((directory / "outputs" / "champions.json").read_text())
 

@@ -210,7 +210,7 @@ def test_tuned_takes_the_settings_of_the_search_and_refuses_its_years(tmp_path, 
     monkeypatch.chdir(
         make_workspace(tmp_path, models=models, backtest={"start": "2015-01-01"}, tune={"folds": 1})
     )
-    run_stages(create_context(), ["fingerprint", "features", "tune"])
+    run_stages(create_context(), ["fingerprint", "prepare", "tune"])
     run_backtest = partial(backtest, "brent", "ridge", horizons=[1], track=False)
     tuned = run_backtest(tuned=True)
     pd.testing.assert_frame_equal(tuned, run_backtest(settings={"alpha": 7.0}))

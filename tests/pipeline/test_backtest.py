@@ -17,7 +17,7 @@ from oilcast.runtime.files import hash_path
 
 def run_backtests(directory):
     """Return the inode of each stored table, which changes when the file is rewritten."""
-    run_stages(create_context(directory=directory), ["features", "backtest"])
+    run_stages(create_context(directory=directory), ["prepare", "backtest"])
     files = (directory / "outputs" / "backtests").glob("*/*.parquet")
     return {f"{path.parent.name}/{path.stem}": path.stat().st_ino for path in files}
 

@@ -48,7 +48,7 @@ def run_backtests(root, end_date):
     for name, series in SERIES.items():
         series[:end_date].to_csv(root / "data" / f"{name}.csv")
     context = create_context(directory=root)
-    run_stages(context, ["features", "backtest", *context.params.models])
+    run_stages(context, ["prepare", "backtest", *context.params.models])
     run_stages(context, ["compare", "diagnose"])
 
 
@@ -123,7 +123,6 @@ def test_options_select_the_scored_rows(outputs):
     [
         ("compare --market wit", "Did you mean 'wti'"),
         ("compare --start 2030-01-01", "nothing to compare"),
-        ("compare --save --market wti", "no other option"),
         ("compare absent.csv", "no file"),
         ("compare --alone", "need the forecast tables"),
         ("compare --alone a.csv --model garch", "excludes --model"),
@@ -137,7 +136,7 @@ def test_invalid_options_are_refused(outputs, command, message):
 
 def test_saved_files_are_reproducible_and_cover_complete_months(backtested_root, outputs):
     shutil.rmtree(".oilcast")
-    assert run_cli("compare", "--save") == run_cli("diagnose", "--save") == ""
+    run_cli("stage", "compare", "diagnose")
     assert read_saved_files(outputs.directory.parent) == read_saved_files(backtested_root)
     board = pd.read_csv(outputs.directory / "leaderboard.csv")
     printed = pd.read_csv(io.StringIO(run_cli("compare", "--end", "2014-07-31", "--format", "csv")))
@@ -156,7 +155,7 @@ def test_a_new_day_is_not_scored_again_but_a_changed_backtest_is(backtested_root
     assert outputs.read_backtests("wti", "garch")["origin"].max() == pd.Timestamp("2014-08-07")
     assert read_saved_files(root) == read_saved_files(backtested_root)
     outputs.list_backtest_files("wti", "garch")[-1].unlink()
-    run_cli("compare", "--save")
+    run_cli("stage", "compare")
     assert read_json(outputs.directory / "metrics.json")["wti"]["daily"]["scored until"] < "2014-02"
 
 

@@ -30,7 +30,7 @@ from oilcast.tracking import registration
 NAME = "oilcast-brent-daily"
 # Loads the libraries, reports that it is ready, and runs a stage for each line of input.
 STAGE_RUNNER = """
-import sys, mlflow, oilcast.production.promotion.promote, oilcast.pipeline.forecast
+import sys, mlflow, oilcast.pipeline.production
 from oilcast.environment import create_context
 from oilcast.pipeline.stages import run_stages
 print("ready", flush=True)
@@ -48,7 +48,7 @@ def get_artifact_directory(root):
 
 
 def run_backtest_stages():
-    stages.run_stages(create_context(), ["features", "backtest"])
+    stages.run_stages(create_context(), ["prepare", "backtest"])
 
 
 def test_damaged_model_is_refused_and_then_registered_again(workspace_root):

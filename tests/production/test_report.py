@@ -23,7 +23,7 @@ from oilcast.backtesting.outputs import Outputs
 from oilcast.environment import create_context
 from oilcast.evaluation.metrics import crps
 from oilcast.pipeline import stages
-from oilcast.production.monitoring.checks import Finding
+from oilcast.production.monitoring.checks import CheckResult
 from oilcast.production.monitoring.ledger import read_ledger
 from oilcast.production.report import Report, save_report
 from oilcast.reporting.outlook import Outlook
@@ -289,8 +289,8 @@ def test_a_failed_download_is_shown_for_every_market_and_an_upload_reuses_the_re
     writable_root, monkeypatch
 ):
     findings = [
-        ("ovx", Finding("fetch", "alarm", "the download failed")),
-        ("wti", Finding("drift", "ok", "no")),
+        CheckResult("fetch", "alarm", "the download failed", market="ovx"),
+        CheckResult("drift", "ok", "no", market="wti"),
     ]
     report = Report.from_context(create_context(), findings)
     page = report.render_html()

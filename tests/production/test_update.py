@@ -15,8 +15,8 @@ from workspaces import SERIES, open_registry, run_command, set_params, skip_veri
 from oilcast.cli.main import app
 from oilcast.environment import create_context
 from oilcast.errors import OilcastError
-from oilcast.production import update
 from oilcast.runtime.files import hash_path
+from oilcast.services import update
 
 # Runs `oilcast update`, and kills it just before it replaces the file named by the argument.
 KILLED_UPDATE = """

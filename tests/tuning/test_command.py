@@ -119,7 +119,7 @@ def test_sweep_resumes_after_an_interrupt_and_is_published_to_a_new_store(worksp
     cached_output, cached_log, packages = run_oilcast(workspace, "tune")
     assert cached_output == output and "trial" not in cached_log and not packages & {"ray", "torch", "mlflow"}
 
-    run_stages(context, ["features"])
+    run_stages(context, ["prepare"])
     save_sweeps(context)
     saved = json.loads((workspace / "outputs" / "tune" / "slow.json").read_text())
     sweep, untuned = (api.Sweep.from_dict(saved[market]) for market in ("wti", "brent"))

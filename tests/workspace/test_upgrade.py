@@ -7,7 +7,7 @@ from workspaces import REPOSITORY, init_workspace, run_command
 from oilcast import api
 from oilcast.errors import OilcastError
 from oilcast.params import TEMPLATE_DIRECTORY, read_yaml
-from oilcast.workspace.upgrade import upgrade_pipeline
+from oilcast.workspace.upgrade import reject_outdated_pipeline, upgrade_pipeline
 
 TEMPLATE = read_yaml(TEMPLATE_DIRECTORY / "stages.yaml")
 USER_STAGE = """\
@@ -57,7 +57,7 @@ def test_edited_stage_is_kept_in_a_valid_pipeline(tmp_path, released_text, monke
     monkeypatch.chdir(init_workspace(tmp_path, with_database=False))
     command = "oilcast report && cp outputs/report.html /srv"
     (tmp_path / "dvc.yaml").write_text(released_text.replace("oilcast report", command))
-    assert "Kept the stages forecast, report unchanged" in api.upgrade()[-1]
+    assert "Kept the stages forecast, report, because" in api.upgrade()[-1]
     stages = read_yaml(tmp_path / "dvc.yaml")["stages"]
     assert (stages["report"]["cmd"], stages["backtest"]) == (command, TEMPLATE["stages"]["backtest"])
     assert '"compare" -> "report"' in run_command(tmp_path, "dvc", "dag", "--dot").stdout
@@ -75,3 +75,14 @@ def test_flow_style_is_rejected_without_a_change(pipeline_file):
     with pytest.raises(OilcastError, match="flow style"):
         upgrade_pipeline(flow_file)
     assert flow_file.read_text() == original
+
+
+def test_removed_commands_are_replaced_in_edited_stages(pipeline_file, released_text):
+    pipeline_file.write_text(released_text.replace("    cmd: oilcast", "    cmd: nice oilcast"))
+    with pytest.raises(OilcastError, match="oilcast upgrade"):
+        reject_outdated_pipeline(pipeline_file)
+    assert upgrade_pipeline(pipeline_file).backup
+    reject_outdated_pipeline(pipeline_file)
+    stages = read_yaml(pipeline_file)["stages"]
+    commands = [stage["cmd"] for stage in (stages["features"], stages["tune"]["do"], stages["compare"])]
+    assert commands == [f"nice oilcast stage {name}" for name in ("prepare", "tune", "compare")]

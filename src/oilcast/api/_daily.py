@@ -8,7 +8,7 @@ import pandas as pd
 from oilcast.environment import create_context
 
 if TYPE_CHECKING:
-    from oilcast.production.update import UpdateResult
+    from oilcast.services.update import UpdateResult
 
 __all__ = ["monitor", "update"]
 
@@ -18,7 +18,7 @@ def update(*, fetch: bool = True) -> UpdateResult:
 
     The result has the `forecast` table, and the `checks` table with an alarm for each step that failed.
     """
-    from oilcast.production.update import run_update
+    from oilcast.services.update import run_update
 
     return run_update(create_context(), fetch)
 

@@ -49,8 +49,8 @@ def compare(
     backtests are compared. With `data` or a workspace, outcomes are checked and filled in, and `models`
     forecast from the tables' origins. `alone` compares the tables only with each other.
     """
-    from oilcast.pipeline.comparison import Selection, compare_models
     from oilcast.reporting.tables import VIEWS
+    from oilcast.services.compare import Selection, compare_models
 
     if show not in VIEWS:
         raise OilcastError(f"show={show!r} is unknown. {suggest_name(show, VIEWS)}")
@@ -70,7 +70,7 @@ def diagnose(
 ) -> dict[str, dict[str, pd.DataFrame]]:
     """By market, the tables `statistics`, `correlations`, `stationarity`, `granger` and `lag_order`."""
     from oilcast.evaluation.diagnostics import TABLE_NAMES
-    from oilcast.pipeline.diagnosis import diagnose_data
+    from oilcast.services.diagnose import diagnose_data
 
     result = diagnose_data(create_context(data), market, start, end)
     return {

@@ -30,12 +30,12 @@ def upgrade() -> list[str]:
     result = upgrade_pipeline(workspace.root / "dvc.yaml")
     if result.backup:
         lines.append(
-            f"Upgraded the stages {', '.join(result.upgraded_stages)}; the previous dvc.yaml is in "
-            f"{result.backup.name}. Run `dvc repro`, and commit dvc.yaml and dvc.lock."
+            f"Upgraded the stages of dvc.yaml; the previous file is {result.backup.name}. "
+            "Run `dvc repro`, and commit dvc.yaml and dvc.lock."
         )
     if result.edited_stages:
         lines.append(
-            f"Kept the stages {', '.join(result.edited_stages)} unchanged, because they have local edits. "
+            f"Kept the stages {', '.join(result.edited_stages)}, because they have local edits. "
             f"The current definitions are in {TEMPLATE_DIRECTORY / 'stages.yaml'}."
         )
     return lines or ["The workspace is up to date."]

@@ -9,7 +9,6 @@ import typer
 
 from oilcast.cli.options import Data, Format, Market, Sampling, create_date_option
 from oilcast.cli.output import Out, emit_table
-from oilcast.errors import OilcastError
 from oilcast.runtime.console import print_note
 
 app = typer.Typer()
@@ -25,7 +24,6 @@ View = Literal[
     "stress",
     "risk",
 ]
-Save = Annotated[bool, typer.Option("--save", description="Write the pipeline's files, instead of printing.")]
 
 
 @app.command()
@@ -41,7 +39,7 @@ def compare(
         typer.Option(
             ge=1,
             le=400,
-            description="Steps ahead; may be repeated. By default all, but 1 in a table of the workspace's models.",
+            description="Steps ahead; may be repeated. By default all, but 1 when the backtests are printed.",
         ),
     ] = None,
     start: Annotated[dt.date | None, create_date_option("The first target date.")] = None,
@@ -57,23 +55,18 @@ def compare(
     alone: Annotated[
         bool, typer.Option("--alone", description="Compare the files without the workspace.")
     ] = False,
-    save: Save = False,
 ) -> None:
     """Rank models on the same dates, and test the differences."""
     from oilcast.environment import create_context
-    from oilcast.pipeline.comparison import Selection, compare_models, save_comparison
     from oilcast.reporting.terminal import format_comparison, format_data_age
+    from oilcast.services.compare import Selection, compare_models
 
     context, is_text = create_context(data), output_format == "table"
-    if save:
-        options = (files, market, sampling, horizon, start, end, model, data, out, alone)
-        _reject_other_options(*options, show != "leaderboard", not is_text)
-        return print_note(f"Wrote {save_comparison(context)}")
     horizons = horizon or ([1] if is_text and not files and not out else None)
     selection = Selection(market, sampling, horizons, start, end)
     result = compare_models(context, files or [], selection, show, alone, model or ())
     units = {name: context.params.get_series(name).unit for name in result.data_ends}
-    return emit_table(
+    emit_table(
         result.table,
         output_format,
         out,
@@ -92,17 +85,13 @@ def diagnose(
     output_format: Annotated[
         Literal["table", "json"], typer.Option("--format", description="json holds every test.")
     ] = "table",
-    save: Save = False,
 ) -> None:
     """Describe the data: statistics, correlations, unit roots, Granger tests and lag order."""
     from oilcast.environment import create_context
-    from oilcast.pipeline.diagnosis import diagnose_data, save_diagnostics
     from oilcast.reporting.terminal import format_data_age, format_diagnostics
+    from oilcast.services.diagnose import diagnose_data
 
     context = create_context(data)
-    if save:
-        _reject_other_options(market, start, end, data, output_format != "table")
-        return print_note(f"Wrote {save_diagnostics(context)}")
     result = diagnose_data(context, market, start, end)
     data_age = format_data_age(result.data_ends, context.today)
     if output_format == "table":
@@ -118,10 +107,3 @@ def report() -> None:
     from oilcast.production.report import save_report
 
     print(save_report(create_context()))
-
-
-def _reject_other_options(*values: object) -> None:
-    if any(values):
-        raise OilcastError(
-            "--save writes the pipeline's files, and takes no other option. Remove one of them."
-        )

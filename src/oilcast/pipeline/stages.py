@@ -5,26 +5,26 @@ from pkgutil import resolve_name
 
 from oilcast.context import Context
 from oilcast.errors import OilcastError, suggest_name
+from oilcast.workspace.upgrade import reject_outdated_pipeline
 
 # Imported on demand, so that a process loads only its own stages' libraries.
 STAGE_FUNCTIONS = {
     "fingerprint": "oilcast.pipeline.prepare:save_fingerprints",
-    "validate": "oilcast.pipeline.prepare:save_validation",
-    "features": "oilcast.pipeline.prepare:save_features",
     "prepare": "oilcast.pipeline.prepare:save_validated_features",
     "tune": "oilcast.pipeline.tune:save_sweeps",
-    "diagnose": "oilcast.pipeline.diagnosis:save_diagnostics",
+    "diagnose": "oilcast.pipeline.evaluation:save_diagnostics",
     "backtest": "oilcast.pipeline.backtest:save_backtests",
-    "compare": "oilcast.pipeline.comparison:save_comparison",
+    "compare": "oilcast.pipeline.evaluation:save_comparison",
     "publish": "oilcast.production.promotion.publishing:publish_runs",
-    "promote": "oilcast.pipeline.champions:save_champions",
-    "forecast": "oilcast.pipeline.forecast:save_forecast",
+    "promote": "oilcast.pipeline.production:save_champions",
+    "forecast": "oilcast.pipeline.production:save_forecast",
     "report": "oilcast.production.report:save_report",
 }
 
 
 def run_stages(context: Context, arguments: Sequence[str]) -> None:
     """Run the named stages in order on one context. The arguments after `backtest` are model names."""
+    reject_outdated_pipeline(context.require_workspace().root / "dvc.yaml")
     names = list(arguments)
     model_index = names.index("backtest") + 1 if "backtest" in names else len(names)
     names, models = names[:model_index], names[model_index:]

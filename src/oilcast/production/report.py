@@ -12,7 +12,7 @@ from oilcast.backtesting.outputs import Outputs
 from oilcast.context import Context
 from oilcast.errors import OilcastError
 from oilcast.production.live import LiveModel
-from oilcast.production.monitoring.checks import Finding
+from oilcast.production.monitoring.checks import CheckResult
 from oilcast.production.monitoring.ledger import list_ledger_files
 from oilcast.production.monitoring.monitor import run_checks
 from oilcast.production.promotion.evidence import Evidence
@@ -48,10 +48,10 @@ class Report:
     context: Context
     forecasts: Mapping[str, MarketForecast]
     evidence: Mapping[str, Evidence]
-    findings: Sequence[tuple[str, Finding]]  # the monitor's, by market
+    findings: Sequence[CheckResult]  # the monitor's
 
     @classmethod
-    def from_context(cls, context: Context, findings: Sequence[tuple[str, Finding]] | None = None) -> Report:
+    def from_context(cls, context: Context, findings: Sequence[CheckResult] | None = None) -> Report:
         """From the present champions. Without `findings`, the monitor runs here."""
         evidence = list_evidence(context)
         forecasts = forecast_markets(context, evidence)
@@ -124,7 +124,8 @@ class Report:
     def _describe_alarms(self, market: str) -> list[str]:
         """The market's, and those that belong to no market, such as a driver's failed download."""
         lines = []
-        for name, finding in self.findings:
+        for finding in self.findings:
+            name = finding.market
             if finding.status == "alarm" and (name == market or name not in self.forecasts):
                 subject = [name, finding.sampling, finding.check]
                 subject += [f"at horizon {finding.horizon}"] if finding.horizon else []
@@ -136,7 +137,7 @@ class Report:
 
 
 def save_report(
-    context: Context, publish: bool = True, findings: Sequence[tuple[str, Finding]] | None = None
+    context: Context, publish: bool = True, findings: Sequence[CheckResult] | None = None
 ) -> Path:
     """Write outputs/report.html. With `publish`, also log it to MLflow if champions or evidence changed."""
     workspace, report = context.require_workspace(), Report.from_context(context, findings)
@@ -147,11 +148,11 @@ def save_report(
     return path
 
 
-def _run_monitor(context: Context) -> list[tuple[str, Finding]]:
+def _run_monitor(context: Context) -> list[CheckResult]:
     try:
         return run_checks(context) if list_ledger_files(context.require_workspace()) else []
     except OilcastError as error:
-        return [("all", Finding("monitor", "alarm", str(error)))]
+        return [CheckResult("monitor", "alarm", str(error))]
 
 
 def _build_book_sections(

@@ -1,6 +1,7 @@
 """Upgrade of an older workspace's dvc.yaml. The user's stages, edits and comments are preserved."""
 
 import itertools
+import re
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,13 +23,23 @@ RELEASED_STAGES = {
     "promote": (("promote",), "caa67a24495c2b5d05d0"),
     "forecast": (("forecast", "report"), "17778d3f7f3fe360bbf6"),
 }
+# Commands of release 0.1 that no longer exist, and their replacements.
+REMOVED_COMMANDS = {
+    re.compile(r"oilcast stage (?:validate|features)\b"): "oilcast stage prepare",
+    re.compile(r"oilcast (compare|diagnose|tune)(?: --model \S+)? --save"): r"oilcast stage \1",
+}
 
 
 @dataclass(frozen=True)
 class PipelineUpgrade:
-    upgraded_stages: list[str]
-    edited_stages: list[str]  # oilcast's stages that the user has changed, which stay as they are
+    edited_stages: list[str]  # oilcast's stages that the user has changed
     backup: Path | None  # None if dvc.yaml was not modified
+
+
+def reject_outdated_pipeline(path: Path) -> None:
+    text = path.read_text("utf-8-sig") if path.exists() else ""
+    for match in filter(None, (pattern.search(text) for pattern in REMOVED_COMMANDS)):
+        raise OilcastError(f"dvc.yaml runs `{match[0]}`, which has been removed. Run `oilcast upgrade`.")
 
 
 def upgrade_pipeline(path: Path) -> PipelineUpgrade:
@@ -45,8 +56,6 @@ def upgrade_pipeline(path: Path) -> PipelineUpgrade:
             expected_stages[name] = template_stages[name]
         elif definitions != {name: template_stages[name]}:
             edited_stages += definitions
-    if not upgraded_stages:
-        return PipelineUpgrade([], edited_stages, None)
     content = path.read_bytes()
     new_text = _replace_stages(content.decode("utf-8-sig"), template_path.read_text(), upgraded_stages)
     if _parse_stages(new_text) != expected_stages:
@@ -54,11 +63,15 @@ def upgrade_pipeline(path: Path) -> PipelineUpgrade:
             f"Cannot upgrade {path}: its stages are in YAML flow style or use anchors. "
             f"Copy the stages {', '.join(upgraded_stages)} from {template_path} by hand."
         )
+    for pattern, replacement in REMOVED_COMMANDS.items():
+        new_text = pattern.sub(replacement, new_text)
+    if _parse_stages(new_text) == stages:
+        return PipelineUpgrade(edited_stages, None)
     backups = (path.with_name(f"{path.name}.bak{index or ''}") for index in itertools.count())
     backup = next(candidate for candidate in backups if not candidate.exists())
     write_atomic(backup, content)
     write_atomic(path, new_text)
-    return PipelineUpgrade(upgraded_stages, edited_stages, backup)
+    return PipelineUpgrade(edited_stages, backup)
 
 
 def _replace_stages(text: str, template: str, names: list[str]) -> str:

@@ -30,19 +30,22 @@ DRIFT_WINDOW, DRIFT_COUNT, DRIFT_TAIL = 20, 5, 0.005
 
 
 @dataclass(frozen=True)
-class Finding:
-    check: str  # freshness, exceedance, futures, drift, calibration or skill
+class CheckResult:
+    check: str
     status: Status
     detail: str
     sampling: str = "all"
     horizon: int | None = None
+    market: str = "all"  # or the series or book that was checked
 
 
 def to_status(is_alarm: Any) -> Status:
     return "alarm" if is_alarm else "ok"
 
 
-def check_price_age(history: History, release: str | None, today: dt.date, params: MonitorParams) -> Finding:
+def check_price_age(
+    history: History, release: str | None, today: dt.date, params: MonitorParams
+) -> CheckResult:
     """Alarm if the next price is overdue by its release schedule, or the last exceeds `params.stale` days."""
     last_date, is_daily = history.dates[-1], history.frequency == "daily"
     detail = f"the last price is of {last_date}, {(today - last_date.item()).days} days old"
@@ -52,22 +55,21 @@ def check_price_age(history: History, release: str | None, today: dt.date, param
     else:
         period_days = 0 if is_daily else STALE_DAYS[history.frequency]
         deadline = last_date + ((params.stale or DEFAULT_STALE_DAYS) + period_days) * DAY
-    is_overdue = np.datetime64(today) > deadline
-    return Finding(
-        "freshness", to_status(is_overdue), detail + "; run `oilcast data fetch`" * bool(is_overdue)
-    )
+    if np.datetime64(today) > deadline:
+        return CheckResult("freshness", "alarm", f"{detail}; run `oilcast data fetch`")
+    return CheckResult("freshness", "ok", detail)
 
 
-def check_forecast_age(history: History, last_origin: pd.Timestamp) -> Iterator[Finding]:
+def check_forecast_age(history: History, last_origin: pd.Timestamp) -> Iterator[CheckResult]:
     """Alarm if the data has a newer origin than the ledger."""
     if last_origin < history.frame.index[-1]:
         detail = f"the last forecast is from {last_origin.date()}, and the data reaches {history.dates[-1]}"
-        yield Finding("freshness", "alarm", f"{detail}; run `oilcast update`")
+        yield CheckResult("freshness", "alarm", f"{detail}; run `oilcast update`")
 
 
 def check_driver_age(
     history: History, snapshot: Snapshot, specs: Mapping[str, SeriesParams], today: dt.date
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     """Alarm if a driver is stale or absent at the origin, or if its weekly release is overdue."""
     stale_drivers = []
     for name, is_stale in history.published.iloc[-1].isna().items():
@@ -79,28 +81,30 @@ def check_driver_age(
         if is_stale:
             stale_drivers.append(str(name))
     if stale_drivers:
-        yield Finding("freshness", "alarm", f"drivers with no recent value: {', '.join(stale_drivers)}")
+        yield CheckResult("freshness", "alarm", f"drivers with no recent value: {', '.join(stale_drivers)}")
 
 
-def check_exceedance(forecasts: pd.DataFrame, last_price_date: pd.Timestamp) -> Finding:
+def check_exceedance(forecasts: pd.DataFrame, last_price_date: pd.Timestamp) -> CheckResult:
     """Alarm if an outcome of the last seven days of prices is outside its 99.8% range, at any horizon."""
     is_recent = forecasts["actual"].notna() & (forecasts["target"] > last_price_date - RECENT_PERIOD)
     if not is_recent.any():
-        return Finding("exceedance", "not enough data", "no issued forecast has a recent outcome")
+        return CheckResult("exceedance", "not enough data", "no issued forecast has a recent outcome")
     return _compare_with_range("exceedance", forecasts[is_recent], forecasts["actual"][is_recent], "outcome")
 
 
-def check_futures(forecasts: pd.DataFrame, nowcast: pd.Series) -> Finding:
+def check_futures(forecasts: pd.DataFrame, nowcast: pd.Series) -> CheckResult:
     """Alarm if the spot price that futures imply is outside the 99.8% range of an open daily forecast.
 
     `nowcast` has the dates after the last published price. A later target is compared with its last value.
     """
     if nowcast.empty:
-        return Finding("futures", "not enough data", "no futures price is newer than the last spot price")
+        return CheckResult("futures", "not enough data", "no futures price is newer than the last spot price")
     is_open = (forecasts["target"] >= nowcast.index[0]) & (forecasts["origin"] < nowcast.index[-1])
     rows = forecasts[is_open & (forecasts["sampling"] == "daily")]
     if rows.empty:
-        return Finding("futures", "not enough data", "no daily forecast precedes the newest futures price")
+        return CheckResult(
+            "futures", "not enough data", "no daily forecast precedes the newest futures price"
+        )
     implied_prices = nowcast.reindex(rows["target"], method="ffill").set_axis(rows.index)
     return _compare_with_range("futures", rows, implied_prices, "futures-implied price")
 
@@ -126,7 +130,7 @@ def score_outcomes(outcomes: pd.DataFrame) -> pd.DataFrame:
 
 def check_scores(
     scores: pd.DataFrame, tasks: Sequence[tuple[str, int]], params: MonitorParams
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     """Calibration and skill of each (sampling, horizon) in `tasks`, from non-overlapping outcomes.
 
     A Bonferroni correction over one market's tests keeps each check's level at `params.significance`.
@@ -140,13 +144,13 @@ def check_scores(
             if check == "skill" and len(rows) >= MIN_OUTCOMES:
                 rows = rows[np.isfinite([columns[name][rows] for name in BENCHMARKS]).all(axis=0)]
             if len(rows) < MIN_OUTCOMES:
-                yield Finding(check, "not enough data", f"{len(rows)} of {MIN_OUTCOMES} outcomes", *task)
+                yield CheckResult(check, "not enough data", f"{len(rows)} of {MIN_OUTCOMES} outcomes", *task)
                 continue
             pvalue, detail = run_test({name: values[rows] for name, values in columns.items()})
-            yield Finding(check, to_status(pvalue * task_count < params.significance), detail, *task)
+            yield CheckResult(check, to_status(pvalue * task_count < params.significance), detail, *task)
 
 
-def check_drift(history: History, cutoff: np.datetime64, drivers: Sequence[str]) -> Finding:
+def check_drift(history: History, cutoff: np.datetime64, drivers: Sequence[str]) -> CheckResult:
     """Alarm if an input is repeatedly outside the central 99% of its training values."""
     inputs = history.drivers[list(drivers)].assign(**{f"{history.market} returns": history.returns})
     training_inputs, recent_inputs = (
@@ -157,8 +161,8 @@ def check_drift(history: History, cutoff: np.datetime64, drivers: Sequence[str])
     outlier_counts = ((recent_inputs < lower) | (recent_inputs > upper)).sum()
     if drifted := [f"{name} ({count})" for name, count in outlier_counts.items() if count >= DRIFT_COUNT]:
         detail = f"of the last {DRIFT_WINDOW} values, outside the training range: {', '.join(drifted)}"
-        return Finding("drift", "alarm", detail)
-    return Finding("drift", "ok", "inputs are within the training range")
+        return CheckResult("drift", "alarm", detail)
+    return CheckResult("drift", "ok", "inputs are within the training range")
 
 
 def _get_next_release(dates: np.ndarray, calendar: Calendar, release: str) -> tuple[Any, Any]:
@@ -170,18 +174,18 @@ def _get_next_release(dates: np.ndarray, calendar: Calendar, release: str) -> tu
     )
 
 
-def _compare_with_range(check: str, forecasts: pd.DataFrame, prices: pd.Series, noun: str) -> Finding:
+def _compare_with_range(check: str, forecasts: pd.DataFrame, prices: pd.Series, noun: str) -> CheckResult:
     lower, upper = forecasts[LOWER_BOUND], forecasts[UPPER_BOUND]
     excess = np.maximum(lower - prices, prices - upper) / (upper - lower)
     if not (exceedance_count := (excess > 0).sum()):
-        return Finding(check, "ok", f"{noun}s are within the {RANGE_LABEL} of {len(forecasts)} forecasts")
+        return CheckResult(check, "ok", f"{noun}s are within the {RANGE_LABEL} of {len(forecasts)} forecasts")
     row = forecasts.loc[label := excess.idxmax()]
     detail = (
         f"{noun} {prices[label]:.5g} is outside the {RANGE_LABEL}, {lower[label]:.5g} to {upper[label]:.5g}, "
         f"of the {row['sampling']} forecast for {row['target'].date()} from {row['origin'].date()} "
         f"({exceedance_count} of {len(forecasts)} forecasts exceeded)"
     )
-    return Finding(check, "alarm", detail)
+    return CheckResult(check, "alarm", detail)
 
 
 def _test_calibration(scores: dict[str, np.ndarray]) -> tuple[float, str]:

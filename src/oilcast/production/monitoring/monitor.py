@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import cast
 
 import numpy as np
@@ -21,7 +21,7 @@ from oilcast.forecasting.targets import SPAN_COLUMNS, LiveSampling, build_target
 from oilcast.markets.periods import to_days
 from oilcast.params import BENCHMARKS
 from oilcast.production.monitoring import checks
-from oilcast.production.monitoring.checks import Finding
+from oilcast.production.monitoring.checks import CheckResult
 from oilcast.production.monitoring.ledger import list_ledger_files, read_ledger
 from oilcast.runtime.executors import run_serially
 
@@ -32,29 +32,32 @@ FORECAST_COLUMNS = [*FORECAST_KEY, "target", "last", "drivers", *QUANTILE_COLUMN
 CHECK_COLUMNS = ["market", "sampling", "check", "alarm", "detail", "horizon", "status"]
 
 
-def run_checks(context: Context, as_of: dt.date | None = None) -> list[tuple[str, Finding]]:
-    """Each market's findings. `as_of` excludes later prices and forecasts, and replaces today's date."""
+def run_checks(context: Context, as_of: dt.date | None = None) -> list[CheckResult]:
+    """Each market's checks. `as_of` excludes later prices and forecasts, and replaces today's date."""
     workspace, today = context.require_workspace(), as_of or context.today
     if not list_ledger_files(workspace):
         raise OilcastError("No forecast has been issued yet. Run `dvc repro`.")
     snapshot = context.snapshot.as_of(as_of, context.params) if as_of else context.snapshot
-    findings = []
+    results = []
     for market in list_markets(snapshot, context.params):
         if len(prices := snapshot[market]) < 2:
             continue
         ledger = read_ledger(workspace, market, prices.index[-1].year - LOOKBACK_YEARS, FORECAST_COLUMNS)
         if len(ledger := ledger[ledger["origin"] <= pd.Timestamp(today)]):
-            findings += [(market, item) for item in _check_market(context, snapshot, market, ledger, today)]
+            results += [
+                replace(item, market=market)
+                for item in _check_market(context, snapshot, market, ledger, today)
+            ]
         elif list_ledger_files(workspace, market) and not as_of:
             detail = f"no forecast was issued in the last {LOOKBACK_YEARS} years; run `oilcast update`"
-            findings.append((market, Finding("freshness", "alarm", detail)))
-    if not findings:
+            results.append(CheckResult("freshness", "alarm", detail, market=market))
+    if not results:
         raise OilcastError(f"The ledger has no forecast of the markets in data/ up to {today}.")
-    return findings
+    return results
 
 
-def build_check_table(findings: Iterable[tuple[str, Finding]]) -> pd.DataFrame:
-    rows = [{"market": market, "alarm": item.status == "alarm", **asdict(item)} for market, item in findings]
+def build_check_table(results: Iterable[CheckResult]) -> pd.DataFrame:
+    rows = [{"alarm": item.status == "alarm", **asdict(item)} for item in results]
     return pd.DataFrame(rows, columns=CHECK_COLUMNS).astype({"horizon": "Int64", "alarm": bool})
 
 
@@ -103,7 +106,7 @@ def compute_benchmark_losses(context: Context, history: History, outcomes: pd.Da
 
 def _check_market(
     context: Context, snapshot: Snapshot, market: str, ledger: pd.DataFrame, today: dt.date
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     params, last_origin = context.params, ledger["origin"].max()
     latest_entries = ledger[ledger["origin"] == last_origin].drop_duplicates(FORECAST_KEY, keep="last")
     drivers = sorted(set(" ".join(latest_entries["drivers"]).split()))

@@ -1,12 +1,15 @@
-"""The promote stage."""
+"""The stages promote and forecast."""
 
 from oilcast.backtesting.outputs import Outputs
 from oilcast.context import Context
+from oilcast.production.issuing import issue_forecast
+from oilcast.production.live import LiveOptions, forecast_champions
 from oilcast.production.promotion.promote import promote
 from oilcast.runtime.console import print_note
 from oilcast.runtime.files import write_json
 from oilcast.tracking.registry import Registry
 from oilcast.tracking.store import Store
+from oilcast.workspace.versioning import is_dvc_experiment
 
 
 def save_champions(context: Context) -> None:
@@ -31,3 +34,11 @@ def save_champions(context: Context) -> None:
         for version in Registry(Store(workspace)).list_active_champions()
     }
     write_json(Outputs(workspace).champions, dict(sorted(champions.items())))
+
+
+def save_forecast(context: Context) -> None:
+    workspace = context.require_workspace()
+    # An experiment registers no model, so before the first promotion it has no champion to load.
+    needs_benchmark = is_dvc_experiment(workspace) and not Registry(Store(workspace)).list_active_champions()
+    options = LiveOptions(model="garch" if needs_benchmark else None)
+    issue_forecast(context, forecast_champions(context, options))

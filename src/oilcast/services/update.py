@@ -13,14 +13,12 @@ from oilcast.features.builder import list_markets
 from oilcast.production.isolation import explain_isolation
 from oilcast.production.issuing import issue_forecast
 from oilcast.production.live import forecast_champions
-from oilcast.production.monitoring.checks import Finding
+from oilcast.production.monitoring.checks import CheckResult
 from oilcast.production.monitoring.monitor import build_check_table, run_checks
 from oilcast.production.monitoring.webhook import send_alarms
 from oilcast.production.promotion.promote import refit_champions
 from oilcast.production.report import save_report
 from oilcast.runtime.console import mask_credentials, print_note
-
-type MarketFindings = list[tuple[str, Finding]]
 
 
 @dataclass(frozen=True)
@@ -39,26 +37,26 @@ def run_update(context: Context, fetch: bool = True) -> UpdateResult:
     forecast is sent to the webhook and raised.
     """
     with context.require_workspace().lock("update"):
-        findings: MarketFindings = []
+        checks: list[CheckResult] = []
         try:
-            return _run_steps(context, fetch, findings)
+            return _run_steps(context, fetch, checks)
         except Exception as error:
             detail = f"no forecast was issued: {_describe_error(error)}"
-            findings.append(("all", Finding("update", "alarm", detail)))
+            checks.append(CheckResult("update", "alarm", detail))
             with suppress(OilcastError, OSError):
-                send_alarms(context, build_check_table(findings))
+                send_alarms(context, build_check_table(checks))
             raise
 
 
-def _run_steps(context: Context, fetch: bool, findings: MarketFindings) -> UpdateResult:
+def _run_steps(context: Context, fetch: bool, checks: list[CheckResult]) -> UpdateResult:
     with context.require_workspace().lock("data"):
         if fetch:
-            with _record_failure("fetch", findings):
-                findings += _fetch_data(context)
+            with _record_failure("fetch", checks):
+                checks += _fetch_data(context)
         for inputs in (context.snapshot, context.snapshot.curves):
             dict(inputs)  # reads and validates each file while no other command can write it
     refits, report = [], None
-    with _record_failure("refit", findings):
+    with _record_failure("refit", checks):
         refits = refit_champions(context)
     table = forecast_champions(context)
     ledger_line_count = issue_forecast(context, table)
@@ -68,36 +66,36 @@ def _run_steps(context: Context, fetch: bool, findings: MarketFindings) -> Updat
         if market not in set(table["market"]):
             print_note(f"{market} has no champion, so it is not forecast. Run `dvc repro`.")
     if reason := explain_isolation(context):
-        findings.append(
-            ("all", Finding("ledger", "alarm", f"the forecast is not recorded, because {reason}"))
-        )
-    with _record_failure("monitor", findings):
-        findings += run_checks(context)
-    with _record_failure("report", findings):
-        report = save_report(context, publish=False, findings=findings)
-    with _record_failure("webhook", findings):
-        send_alarms(context, build_check_table(findings))
-    return UpdateResult(table, build_check_table(findings), refits, ledger_line_count, report)
+        checks.append(CheckResult("ledger", "alarm", f"the forecast is not recorded, because {reason}"))
+    with _record_failure("monitor", checks):
+        checks += run_checks(context)
+    with _record_failure("report", checks):
+        report = save_report(context, publish=False, findings=checks)
+    with _record_failure("webhook", checks):
+        send_alarms(context, build_check_table(checks))
+    return UpdateResult(table, build_check_table(checks), refits, ledger_line_count, report)
 
 
-def _fetch_data(context: Context) -> MarketFindings:
+def _fetch_data(context: Context) -> list[CheckResult]:
     from oilcast.data.sources.fetch import fetch_series
 
-    findings = []
+    checks = []
     for outcome in fetch_series(context):
         detail = "; ".join(outcome.detail.splitlines())
         if outcome.status == "failed":
-            findings.append((outcome.name, Finding("fetch", "alarm", f"the download failed: {detail}")))
+            checks.append(
+                CheckResult("fetch", "alarm", f"the download failed: {detail}", market=outcome.name)
+            )
         print_note(f"{outcome.name}: {outcome.status}, {detail}")
-    return findings
+    return checks
 
 
 @contextmanager
-def _record_failure(step: str, findings: MarketFindings) -> Iterator[None]:
+def _record_failure(step: str, checks: list[CheckResult]) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # a library's or a user model's error must not block the other steps either
-        findings.append(("all", Finding(step, "alarm", f"the step failed: {_describe_error(error)}")))
+        checks.append(CheckResult(step, "alarm", f"the step failed: {_describe_error(error)}"))
 
 
 def _describe_error(error: Exception) -> str:

@@ -3,7 +3,6 @@
 import datetime as dt
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +24,8 @@ from oilcast.evaluation.submitted import attach_outcomes, list_matching_targets,
 from oilcast.features.builder import build_history
 from oilcast.features.history import History
 from oilcast.params import BENCHMARKS
-from oilcast.production.promotion.evidence import Evidence, concatenate_tables, list_fit_failures
+from oilcast.production.promotion.evidence import list_fit_failures
 from oilcast.reporting.summaries import join_names, list_averaging_caveats
-from oilcast.runtime.files import write_atomic, write_json
 
 BREAKDOWNS: dict[str, Callable[[AlignedForecasts], pd.DataFrame]] = {
     "years": breakdown.score_by_year,
@@ -37,9 +35,6 @@ BREAKDOWNS: dict[str, Callable[[AlignedForecasts], pd.DataFrame]] = {
 PARTIAL_VIEWS = ("leaderboard", "point")
 DEFAULT_MODELS = (*BENCHMARKS, "ensemble")
 FORECAST_KEY = [*COMPARISON_KEY, "origin"]
-LEADERBOARD_FILE = "leaderboard.csv"
-METRICS = ("crps", "crps_skill_garch", "rmse", "coverage_95")
-MAX_PLOT_POINTS = 60
 
 
 @dataclass(frozen=True)
@@ -253,62 +248,3 @@ def _forecast_from_origins(context: Context, rows: pd.DataFrame, models: Sequenc
 
 def _format_key(key: tuple[Any, ...]) -> str:
     return "{} {}, horizon {}".format(*key)
-
-
-def save_comparison(context: Context) -> Path:
-    """The stage: the whole leaderboard, and one-step figures for `dvc metrics` and `dvc plots`."""
-    outputs = Outputs(context.require_workspace())
-    boards, skills, calibrations = [], [], []
-    for market in outputs.list_markets():
-        evidence = Evidence(outputs, market, context.cache)
-        boards.append(evidence.leaderboard)
-        skills.append(evidence.load_table("skill plot", partial(_build_skill_plot, evidence)))
-        calibrations.append(
-            evidence.load_table("calibration plot", partial(_build_calibration_plot, evidence))
-        )
-    board, skill, calibration = map(concatenate_tables, (boards, skills, calibrations))
-    if skill.empty:
-        failures = [
-            line
-            for market in outputs.list_markets()
-            for line in list_fit_failures(outputs.read_fits(), market)
-        ]
-        advice = failures[0] if failures else "Change backtest.start in params.yaml."
-        raise OilcastError(f"No benchmark has a forecast with a known outcome. {advice}")
-    metrics: dict[str, Any] = {}
-    for row in board[board["horizon"] == 1].to_dict("records"):
-        task = metrics.setdefault(row["market"], {}).setdefault(
-            row["sampling"], {"scored until": row["last"]}
-        )
-        task[row["model"]] = {name: float(f"{row[name]:.5g}") for name in METRICS if pd.notna(row.get(name))}
-    write_json(outputs.directory / "metrics.json", metrics)
-    files = {"plots/skill.csv": skill, "plots/calibration.csv": calibration, LEADERBOARD_FILE: board}
-    for name, table in files.items():
-        write_atomic(
-            outputs.directory / name, table.to_csv(index=False, float_format="%.8g", lineterminator="\n")
-        )
-    return outputs.directory / LEADERBOARD_FILE
-
-
-def _build_skill_plot(evidence: Evidence) -> pd.DataFrame:
-    if not evidence.comparisons or not (benchmark := evidence.comparisons[0].benchmark):
-        return pd.DataFrame()
-    skill = breakdown.compute_cumulative_skill(evidence.comparisons[0], benchmark)
-    stride = len(skill) // MAX_PLOT_POINTS + 1
-    return _unpivot_models(skill.iloc[::-stride].iloc[::-1], evidence.market, "skill")
-
-
-def _build_calibration_plot(evidence: Evidence) -> pd.DataFrame:
-    if not evidence.comparisons:
-        return pd.DataFrame()
-    return _unpivot_models(
-        breakdown.compute_calibration(evidence.comparisons[0]), evidence.market, "coverage"
-    )
-
-
-def _unpivot_models(table: pd.DataFrame, market: str, value_name: str) -> pd.DataFrame:
-    return (
-        table.add_prefix(f"{market} ")
-        .melt(var_name="series", value_name=value_name, ignore_index=False)
-        .reset_index()
-    )
