@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -92,11 +93,12 @@ def test_full_disk_loses_nothing(workspace_root):
     champions = open_registry(workspace_root).list_champions()  # relocating the copy is a write too
     hashes = [hash_path(workspace_root / name) for name in ("data", "ledger")]
     run_backtest_stages()
-    for command in (["stage", "forecast"], ["promote"]):
-        assert (
-            "Error:"
-            in run_command(workspace_root, "oilcast", *command, status=1, preexec_fn=limit_file_size).stderr
-        )
+    forecast_error, promotion_error = (
+        run_command(workspace_root, "oilcast", *command, status=1, preexec_fn=limit_file_size).stderr
+        for command in (["stage", "forecast"], ["promote"])
+    )
+    assert re.search(r"Cannot write \S.*/brent-2016\.csv: .*Free disk space", forecast_error)
+    assert "disk" in promotion_error
     assert [hash_path(workspace_root / name) for name in ("data", "ledger")] == hashes
     assert not list(workspace_root.rglob("*.tmp"))
     assert open_registry(workspace_root).list_champions() == champions

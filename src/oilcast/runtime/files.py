@@ -1,11 +1,14 @@
 """Atomic writes and content hashes."""
 
+import errno
 import hashlib
 import json
 import os
 import uuid
 from pathlib import Path
 from typing import Any
+
+DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def write_atomic(path: Path, content: bytes | str) -> None:
@@ -17,8 +20,22 @@ def write_atomic(path: Path, content: bytes | str) -> None:
             file.flush()
             os.fsync(file.fileno())
         temporary_path.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a failed write has none, and a failed open has the temporary name
+        raise
     finally:
         temporary_path.unlink(missing_ok=True)
+
+
+def describe_os_error(error: OSError) -> str:
+    """The error's message, with the remedy if the disk is full."""
+    if error.errno not in DISK_FULL_ERRORS:
+        return str(error)
+    return (
+        f"Cannot write {error.filename or 'a file'}: {os.strerror(error.errno or 0)}. The stored files are "
+        "intact. Free disk space or raise the quota, and run the command again. In a workspace, "
+        ".oilcast/cache can be deleted; set TMPDIR if the temporary directory is the one that is full."
+    )
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -19,6 +19,7 @@ from oilcast.production.monitoring.webhook import send_alarms
 from oilcast.production.promotion.promote import refit_champions
 from oilcast.production.report import save_report
 from oilcast.runtime.console import mask_credentials, print_note
+from oilcast.runtime.files import describe_os_error
 
 
 @dataclass(frozen=True)
@@ -101,5 +102,6 @@ def _record_failure(step: str, checks: list[CheckResult]) -> Iterator[None]:
 def _describe_error(error: Exception) -> str:
     """One line, without the password that a library's message may quote in a URL."""
     if isinstance(error, OilcastError | OSError):
-        return mask_credentials(" ".join(str(error).split()))
+        message = describe_os_error(error) if isinstance(error, OSError) else str(error)
+        return mask_credentials(" ".join(message.split()))
     return mask_credentials(f"{type(error).__name__}: {str(error).partition('\n')[0]}")

@@ -33,11 +33,11 @@ CHECK_COLUMNS = ["market", "sampling", "check", "alarm", "detail", "horizon", "s
 
 
 def run_checks(context: Context, as_of: dt.date | None = None) -> list[CheckResult]:
-    """Each market's checks. `as_of` excludes later prices and forecasts, and replaces today's date."""
+    """Each market's checks. `as_of` replaces today's date, and hides what was released later."""
     workspace, today = context.require_workspace(), as_of or context.today
     if not list_ledger_files(workspace):
         raise OilcastError("No forecast has been issued yet. Run `dvc repro`.")
-    snapshot = context.snapshot.as_of(as_of, context.params) if as_of else context.snapshot
+    snapshot = context.snapshot.as_of(as_of, context.params, real_time=True) if as_of else context.snapshot
     results = []
     for market in list_markets(snapshot, context.params):
         if len(prices := snapshot[market]) < 2:
