@@ -37,6 +37,7 @@ from oilcast.risk.var.exposures import Valuation, list_book_factors
 from oilcast.risk.var.joint_scores import compute_energy_score, compute_variogram_score
 from oilcast.risk.var.portfolio import MAX_HORIZON, validate_horizons, value_book
 from oilcast.risk.var.replay import ReplayPredictor
+from oilcast.risk.var.results import BookBacktest
 from oilcast.risk.var.stress import PastPrices, get_coarsest_frequency
 from oilcast.runtime.console import track_progress
 from oilcast.runtime.executors import Executor, run_parallel
@@ -49,32 +50,6 @@ BOOK_MARKET = "book"
 PATH_COUNT = 2048
 MIN_SHARED_DATES = 24  # before the first origin, for the historical methods
 JOINT_SCORES = ["energy", "variogram"]
-
-
-@dataclass(frozen=True)
-class BookBacktest:
-    """Money is in dollars. The side `long` is the book as it is held, and `short` is its opposite."""
-
-    table: pd.DataFrame  # the book's P&L as a forecast table
-    scores: pd.DataFrame  # a row for each method
-    tests: pd.DataFrame  # `backtest_risk` for each method
-    var: pd.DataFrame  # for each date: VaR, expected shortfall, P&L, and the benchmarks' VaR
-    confidence: float
-    notes: tuple[str, ...]
-
-    @property
-    def exceedances(self) -> pd.DataFrame:
-        return self.var[self.var["exceeded"]].reset_index(drop=True)
-
-    @property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {
-            "forecasts": self.table,
-            "scores": self.scores,
-            "tests": self.tests,
-            "var": self.var,
-            "exceedances": self.exceedances,
-        }
 
 
 @dataclass(frozen=True)
@@ -297,4 +272,4 @@ def _summarize_methods(table: pd.DataFrame, name: str, confidence: float, notes:
         **{f"var_{method}": compute_var(rows, confidence, "long") for method, rows in methods.items()},
     )
     test_table = pd.concat(tests, names=["model"]).reset_index("model").reset_index(drop=True)
-    return BookBacktest(own[COLUMNS], pd.DataFrame(scores), test_table, var, confidence, tuple(notes))
+    return BookBacktest(own[COLUMNS], pd.DataFrame(scores), test_table, var, confidence, notes=tuple(notes))

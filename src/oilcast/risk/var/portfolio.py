@@ -1,8 +1,6 @@
 """A book's VaR and expected shortfall, by position and in total."""
 
-import datetime as dt
 from collections.abc import Sequence
-from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
@@ -15,6 +13,7 @@ from oilcast.risk.measures import validate_confidence
 from oilcast.risk.notes import describe_curve_starts, describe_curves, describe_origins, format_names
 from oilcast.risk.valuation.legs import Legs, split_book
 from oilcast.risk.var.exposures import Valuation, list_book_factors
+from oilcast.risk.var.results import RiskResult
 from oilcast.risk.var.shifts import PriceShift
 from oilcast.risk.var.stress import PastPrices, compute_stressed_var, replay_crises
 from oilcast.simulation.copula import BATCH_COUNT, compute_quantiles, create_generator, draw_innovations
@@ -33,21 +32,6 @@ MAX_HORIZON_COUNT = 8
 MIN_PATH_COUNT, MAX_PATH_COUNT = 2**15, 2**19
 TARGET_SAMPLING_ERROR = 0.008  # of VaR; below 1%, because the estimate of the error is itself uncertain
 POSITION_CHUNK_SIZE = 500
-
-
-@dataclass(frozen=True)
-class RiskResult:
-    """Money is in dollars. In `table`, a loss is positive; in `crises` and `scenario_pnl`, negative."""
-
-    table: pd.DataFrame
-    crises: pd.DataFrame
-    origin: dt.date
-    confidence: float
-    notes: tuple[str, ...]
-
-    @property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {"risk": self.table, "crises": self.crises}
 
 
 def validate_horizons(horizons: Sequence[int]) -> None:
@@ -109,7 +93,9 @@ def compute_risk(
     covariances = past.estimate_covariances(dependence, SHOCK_DAYS, origin)
     crises = replay_crises(valuations[1].remove_carry(), shift, past, covariances)
     notes += describe_curve_starts(models, valuations[1].factors)
-    return RiskResult(pd.concat(tables, ignore_index=True), crises, origin.item(), confidence, tuple(notes))
+    return RiskResult(
+        pd.concat(tables, ignore_index=True), crises, origin.item(), confidence, notes=tuple(notes)
+    )
 
 
 def value_book(
