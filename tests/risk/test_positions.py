@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from simulated_books import make_book
 
 from oilcast.errors import OilcastError
 from oilcast.risk.book.position import Position
@@ -47,6 +46,11 @@ B,cap,brent,call,2.5E+04,bbl,February 2026,202612,$75.50,32
 
 def read_without_rows(source):
     return [replace(position, row=0) for position in read_positions(source).positions]
+
+
+def make_book(*rows):
+    header = "name,market,instrument,quantity,unit,start,end,strike,volatility,premium"
+    return read_positions("\n".join([header, *rows]).encode())
 
 
 def save_workbook(*sheets):
@@ -105,8 +109,11 @@ def test_only_four_columns_are_required_and_header_may_give_unit():
         ("a,wti,swap,1,bbl,2026-02,#N/A,60", "end='#N/A' is not a month"),
         ("a,wti,swap,1,bbl,2026-12,2026-02,60", "end=2026-02 is before start=2026-12"),
         ("a,wti,swap,1,bbl,2026-02-15,,60", "start='2026-02-15' is not a month"),
-        ("a,wti,swap,1,bbl,Q2 2026,,60", "start='Q2 2026' is not a month"),
-        ("a,wti,swap,1,bbl,2026-02,,€60", "not in US dollars"),
+        ("a,wti,call,1,bbl,2026-02,,€60,,$2", "contradicts currency=eur"),
+        ("a,wti,future,1,bbl,2026-Q1", "its own row"),
+        ("a,wti,basis swap,1,bbl,2026-02,,1.1", "must be a difference"),
+        ("a,wti-wti,swap,1,bbl,2026-02,,1.1", "is not a market"),
+        ("a,wti,spot,$5000", "not a valid number"),
         ("a,wti,physical,1,bbl,2026-02,,60", "strike='60' does not apply"),
         ("a,wti,call,1,bbl,2026-02,,60,32", "volatility='32' is out of range"),
         ("a,wti,call,1,bbl,2026-02,,60,,-2", "premium=-2 is negative"),
@@ -125,10 +132,10 @@ def test_bad_row_is_named_with_its_cause(row, message):
     [
         (b"name;market;instrument;quantity\ntank;wti;spot;200.000", "could be 200 or 200000"),
         (b"name;market;instrument;quantity\na;wti;spot;1,5\nb;wti;spot;2.5", "mix decimal marks"),
-        (b"name,market,instrument,quantity,side\na,wti,spot,1,sell", "'side' is not supported"),
-        (b"name,market,instrument,quantity,premum\na,wti,spot,1,", "Did you mean 'premium'"),
-        (b"name,market,instrument,quantity (000 bbl)\na,wti,spot,1", "unit='000 bbl' is unknown"),
-        (b"name,market,quantity\na,wti,1", "'instrument' is missing"),
+        (b"name,market,instrument,quantity,side\na,wti,spot,-1,buy", "side=buy contradicts"),
+        (b"name,market,instrument,quantity,premum\na,wti,spot,1,0", "--map premum=premium"),
+        (b"name,market,instrument,quantity (000 bbl)\na,wti,spot,1", "states a multiple"),
+        (b"name,market,quantity\na,wti,1", "instrument is empty"),
         (b"date,value\n2026-01-09,60", "no header row"),
         (b"name,market,instrument,quantity\n", "There are 0 positions"),
         ([{}] * (MAX_POSITIONS + 1), "20,001 positions"),

@@ -1,6 +1,8 @@
 """The schema of params.yaml."""
 
+import copy
 import re
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -126,9 +128,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return values
 
 
+@cache
+def _read_template() -> dict[str, Any]:
+    return read_yaml(TEMPLATE_DIRECTORY / "params.yaml")
+
+
 def load_params(*paths: Path) -> Params:
     """Each file's sections replace those of the files before it, and of the template."""
-    values: dict[str, Any] = {}
-    for path in (TEMPLATE_DIRECTORY / "params.yaml", *paths):
+    values = copy.deepcopy(_read_template())
+    for path in paths:
         values |= read_yaml(path)
     return parse_settings(Params, values, "params.yaml")

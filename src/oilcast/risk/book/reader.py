@@ -1,15 +1,10 @@
 """Read a positions file, however a spreadsheet saved it."""
 
-import calendar
-import datetime as dt
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from oilcast.data.parsing.cells import (
@@ -20,57 +15,56 @@ from oilcast.data.parsing.cells import (
     list_filled_indices,
     normalize_text,
     quote_cell,
-    strip_text_marker,
 )
-from oilcast.data.parsing.contracts import parse_contracts
-from oilcast.data.parsing.dates import PART_INDICES, QUARTER, Month, parse_date
 from oilcast.data.parsing.formats import read_bytes
 from oilcast.data.parsing.numbers import GRAMMARS, is_missing, parse_number
 from oilcast.data.parsing.sheets import read_sheets
 from oilcast.errors import OilcastError, suggest_name
-from oilcast.markets.units import QUANTITY_UNITS
-from oilcast.risk.book.position import INSTRUMENTS, OPTIONS, TOTAL_NAME, Book, Position
+from oilcast.notes import Note
+from oilcast.risk.book.columns import (
+    IGNORE,
+    ColumnMap,
+    Header,
+    find_column,
+    normalize_header,
+    parse_column_map,
+    propose_column,
+    read_header,
+)
+from oilcast.risk.book.fields import find_choice, infer_date_orders
+from oilcast.risk.book.position import INSTRUMENTS, Book, BookError, Position, RowError
+from oilcast.risk.book.rows import NUMBER_COLUMNS, RowReader
 
 type PositionsSource = Book | Path | str | bytes | pd.DataFrame | Sequence[Mapping[str, Any]]
+type Records = dict[int, dict[str, Any]]  # by row number, the filled cells by column
 
 MAX_POSITIONS = 20_000
 MAX_HEADER_ROW = 50
-MAX_QUANTITY = 1e13
-VOLATILITY_RANGE = (0.01, 4.0)
-REQUIRED_COLUMNS = ("name", "market", "instrument", "quantity")
-COLUMNS = (*REQUIRED_COLUMNS, "unit", "start", "end", "strike", "volatility", "premium")
-NUMBER_COLUMNS = ("quantity", "strike", "volatility", "premium")
-COLUMN_ALIASES = {"qty": "quantity", "units": "unit", "uom": "unit", "vol": "volatility"}
-# Ignoring such a column would silently reverse or rescale positions.
-SIGN_COLUMNS = re.compile(r"side|direction|buy.?sell|b/s|long.?short|l/s|lots|contracts|multiplier")
-HEADER_PATTERN = re.compile(r"(?P<label>.*?)[ _]*(?:[(\[](?P<qualifier>.*)[)\]])?[:*]?")
-UNIT_ALIASES = {"barrel": "bbl", "gallon": "gal", "usg": "gal", "tonne": "t", "mt": "t", "metric ton": "t"}
-APPLICABLE_COLUMNS = {
-    "spot": (),
-    "future": ("start", "end", "strike"),
-    "physical": ("start", "end"),
-    "swap": ("start", "end", "strike"),
-    **dict.fromkeys(OPTIONS, ("start", "end", "strike", "volatility", "premium")),
-}
+MAX_COLUMNS = 200
+MAX_LISTED_TEXTS = 8
+TEXT_COLUMNS = ("name", "id", "counterparty", "book")
 
 
-@dataclass(frozen=True)
-class _Header:
-    row_index: int
-    column_indices: dict[str, int]
-    qualifiers: dict[str, str]  # the text in brackets, as in "quantity (gal)"
+def read_positions(
+    source: PositionsSource, columns: ColumnMap | None = None, default_columns: ColumnMap | None = None
+) -> Book:
+    """The book in a CSV or xlsx file, its content, a DataFrame or a list of records.
 
-
-def read_positions(source: PositionsSource) -> Book:
-    """The book in a CSV or xlsx file, its content, a DataFrame or a list of records."""
+    `columns` maps headers of this file, and `default_columns` those of any file. Raises a BookError.
+    """
     if isinstance(source, Book):
         return source
-    label = str(source) if isinstance(source, Path | str) else "Positions"
+    is_path = isinstance(source, Path | str)
+    label = str(source) if is_path else "Positions"
+    mapping = parse_column_map(columns)
     try:
-        sheet, header = _find_table(_load_sheets(source))
-        return Book(tuple(_read_rows(sheet, header)))
+        sheets = _load_sheets(source)
+        positions, notes = _read_table(label, sheets, parse_column_map(default_columns) | mapping, mapping)
+    except BookError:
+        raise
     except OilcastError as error:
-        raise OilcastError(f"{label}: {error}") from None
+        raise BookError(label, [RowError(None, "", str(error))]) from None
+    return Book(tuple(positions), Path(label).name if is_path else "", tuple(notes))
 
 
 def _load_sheets(source: PositionsSource) -> list[Sheet]:
@@ -80,8 +74,9 @@ def _load_sheets(source: PositionsSource) -> list[Sheet]:
         raise OilcastError(f"Expected a path, a DataFrame or a list of records, not {type(source).__name__}.")
     _validate_row_count(len(source))
     frame = pd.DataFrame(source)
-    frame = frame.reset_index() if frame.index.name == "name" and "name" not in frame else frame
+    frame = frame.reset_index() if frame.index.name and frame.index.name not in frame else frame
     rows = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
+    rows = [[str(cell) if isinstance(cell, list | dict) else cell for cell in row] for row in rows]
     return [Sheet([list(frame.columns), *rows], row_numbers=range(len(frame) + 1))]
 
 
@@ -90,104 +85,149 @@ def _validate_row_count(row_count: int) -> None:
         raise OilcastError(f"There are {row_count:,} positions; expected 1 to {MAX_POSITIONS:,}.")
 
 
-def _split_label(cell: Any) -> tuple[str, str]:
-    match = HEADER_PATTERN.fullmatch(normalize_text(str(cell)[:100]))
-    assert match is not None
-    label = re.sub(r"[ _](month|date|price)$", "", match["label"])
-    return COLUMN_ALIASES.get(label, label), match["qualifier"] or ""
-
-
-def _find_table(sheets: list[Sheet]) -> tuple[Sheet, _Header]:
-    tables = []
+def _find_header_row(sheets: list[Sheet], mapping: Mapping[str, str]) -> tuple[Sheet, int]:
+    """The row with the most known headers."""
+    candidates = []
     for sheet in sheets:
-        for row_index, row in enumerate(sheet.rows[:MAX_HEADER_ROW]):
-            labels = [_split_label(cell) for cell in row[:200]]
-            if len({label for label, _ in labels} & set(REQUIRED_COLUMNS)) >= len(REQUIRED_COLUMNS) - 1:
-                tables.append((sheet, _read_header(row_index, labels)))
-                break
-    if not tables:
-        raise OilcastError(f"There is no header row with the columns {', '.join(REQUIRED_COLUMNS)}.")
-    if len(tables) > 1:
-        names = ", ".join(repr(sheet.name) for sheet, _ in tables)
-        raise OilcastError(f"The sheets {names} each hold positions. Keep one, or hide the others.")
-    return tables[0]
-
-
-def _read_header(row_index: int, labels: list[tuple[str, str]]) -> _Header:
-    names = [label for label, _ in labels]
-    absent_columns = [column for column in COLUMNS if column not in names]
-    for name in names:
-        if name in COLUMNS and names.count(name) > 1:
-            raise OilcastError(f"The column {name!r} appears twice. Remove one.")
-        if SIGN_COLUMNS.fullmatch(name):
-            raise OilcastError(
-                f"The column {name!r} is not supported. Remove it, and give each quantity in its unit, "
-                "negative if short."
+        scores = {
+            row_index: sum(
+                _score_header(format_cell(cell), mapping) for cell in row[:MAX_COLUMNS] if cell != ""
             )
-        if name not in COLUMNS and (matches := get_close_matches(name, absent_columns, 1, 0.8)):
-            raise OilcastError(f"The column {name!r} is unknown. Did you mean {matches[0]!r}?")
-    if missing_columns := [column for column in REQUIRED_COLUMNS if column in absent_columns]:
-        raise OilcastError(f"The column {missing_columns[0]!r} is missing.")
-    column_indices = {name: index for index, name in enumerate(names) if name in COLUMNS}
-    return _Header(
-        row_index, column_indices, {name: labels[index][1] for name, index in column_indices.items()}
-    )
-
-
-def _read_rows(sheet: Sheet, header: _Header) -> list[Position]:
-    header_row = sheet.rows[header.row_index]
-    rows = {
-        sheet.get_row_number(row_index): row
-        for row_index, row in enumerate(sheet.rows)
-        if row_index > header.row_index and row != header_row and _is_position(row, header)
-    }
-    _validate_row_count(len(rows))
-    records = {}
-    for number, row in rows.items():
-        if sheet.separator and list_filled_indices(row)[-1] >= len(header_row):
-            raise OilcastError(
-                f"Row {number} has more cells than the header. Quote any text or number that contains "
-                f"{sheet.separator!r}."
-            )
-        cells = {column: get_cell(row, index) for column, index in header.column_indices.items()}
-        cells = {column: cell.strip() if isinstance(cell, str) else cell for column, cell in cells.items()}
-        # An error value such as #N/A or #REF! is a fault to report, not an empty cell.
-        records[number] = {
-            column: cell
-            for column, cell in cells.items()
-            if cell != "" and (column == "name" or str(cell).startswith("#") or not is_missing(cell))
+            for row_index, row in enumerate(sheet.rows[:MAX_HEADER_ROW])
+            if len(list_filled_indices(row[:MAX_COLUMNS])) >= 3
         }
-    mark = _infer_decimal_mark(records, sheet.separator)
-    positions = []
-    for number, record in records.items():
-        try:
-            positions.append(_create_position(number, record, mark, header))
-        except OilcastError as error:
-            name = f" ({quote_cell(format_cell(record['name']))})" if "name" in record else ""
-            raise OilcastError(f"Row {number}{name}: {error}") from None
-    return positions
+        if scores:
+            row_index = max(scores, key=scores.__getitem__)
+            candidates.append((scores[row_index], sheet, row_index))
+    if not candidates:
+        raise OilcastError("There is no header row with the columns name, market, instrument and quantity.")
+    if len(tables := [sheet for score, sheet, _ in candidates if score >= 3]) > 1:
+        names = ", ".join(repr(sheet.name) for sheet in tables)
+        raise OilcastError(f"The sheets {names} each hold positions. Keep one, or hide the others.")
+    return max(candidates, key=lambda candidate: candidate[0])[1:]
 
 
-def _is_position(row: Row, header: _Header) -> bool:
-    """False for an empty row, a total, and a heading or comment in a single cell."""
-    filled_indices = list_filled_indices(row)
-    if not filled_indices:
-        return False
-    if header.column_indices["instrument"] in filled_indices and len(filled_indices) > 1:
+def _score_header(text: str, mapping: Mapping[str, str]) -> float:
+    return 1 if find_column(text, mapping) else 0.1 if propose_column(text) != IGNORE else 0
+
+
+def _read_table(
+    label: str, sheets: list[Sheet], mapping: Mapping[str, str], required_mapping: Mapping[str, str]
+) -> tuple[list[Position], list[Note]]:
+    sheet, header_index = _find_header_row(sheets, mapping)
+    texts = [format_cell(cell)[:100] for cell in sheet.rows[header_index]]
+    rows, skipped_rows, errors = _split_rows(sheet, header_index)
+    column_count = max(len(texts), *(list_filled_indices(row)[-1] + 1 for row in rows.values()))
+    if column_count > MAX_COLUMNS:
+        raise OilcastError(f"There are {column_count:,} columns; expected at most {MAX_COLUMNS}.")
+    texts += [""] * (column_count - len(texts))
+    cells = [
+        [cell for row in rows.values() if str(cell := get_cell(row, index)).strip()]
+        for index in range(column_count)
+    ]
+    header = read_header(texts, cells, mapping)
+    errors[:0] = header.errors
+    for name in required_mapping:
+        if not any(
+            find_column(text or f"column {index + 1}", {name: name}) == name
+            for index, text in enumerate(texts)
+        ):
+            hint = suggest_name(name, map(normalize_header, filter(None, texts)))
+            errors.insert(0, RowError(None, name, f"The mapping names {name!r}, which is no header. {hint}"))
+    if header.missing_columns:
+        raise BookError(label, errors, header.proposals)
+    records = {number: _select_cells(row, header) for number, row in rows.items()}
+    cancelled = [
+        number
+        for number, record in records.items()
+        if find_choice("status", record.get("status", "")) == "cancelled"
+    ]
+    for number in cancelled:
+        del records[number]
+    mark = _infer_decimal_mark(records, sheet.separator, errors)
+    date_orders = infer_date_orders({record.get("trade_date", "") for record in records.values()})
+    reader, positions = RowReader(header, mark or "", date_orders), []
+    for number, record in records.items() if mark else ():
+        if isinstance(result := reader.read_row(number, record), Position):
+            positions.append(result)
+        else:
+            errors += result
+    if errors:
+        raise BookError(label, sorted(errors, key=lambda error: error.row or 0), header.proposals)
+    if not positions:
+        raise OilcastError("Every position has a status such as cancelled or closed.")
+    ignored = {
+        "columns": ("Ignored columns", [repr(text) for text in header.ignored]),
+        "rows": ("Ignored titles, headings and totals", skipped_rows),
+        "status": ("Rows left out by their status", list(map(str, cancelled))),
+        "sheets": (
+            "Ignored sheets",
+            [repr(other.name) for other in sheets if other is not sheet and other.rows],
+        ),
+    }
+    return positions, [
+        Note(f"ignored_{code}", "", "info", f"{title}: {_format_list(items)}.")
+        for code, (title, items) in ignored.items()
+        if items
+    ]
+
+
+def _format_list(items: list[str]) -> str:
+    omitted_count = len(items) - MAX_LISTED_TEXTS
+    return ", ".join(items[:MAX_LISTED_TEXTS]) + (f" and {omitted_count:,} more" if omitted_count > 0 else "")
+
+
+def _split_rows(sheet: Sheet, header_index: int) -> tuple[dict[int, Row], list[str], list[RowError]]:
+    """The positions' rows by number, a description of each other row, and the rows that are too wide."""
+    header_row = sheet.rows[header_index]
+    rows, skipped_rows, errors = {}, [], []
+    for row_index, row in enumerate(sheet.rows):
+        if row == header_row or not (filled_indices := list_filled_indices(row)):
+            continue
+        number = sheet.get_row_number(row_index)
+        if row_index < header_index or not _is_position([row[index] for index in filled_indices]):
+            skipped_rows.append(f"row {number} ({quote_cell(row[filled_indices[0]])})")
+        elif sheet.separator and filled_indices[-1] >= len(header_row):
+            cause = f"Quote any text or number that contains {sheet.separator!r}."
+            errors.append(RowError(number, "", f"Row {number} has more cells than the header. {cause}"))
+        else:
+            rows[number] = row
+    if errors and not rows:
+        raise OilcastError(errors[0].message)
+    _validate_row_count(len(rows))
+    return rows, skipped_rows, errors
+
+
+def _is_position(cells: Row) -> bool:
+    """False for a total, and for a heading or comment in a single cell."""
+    first_text = normalize_text(str(cells[0]))
+    if len(cells) == 1:
+        # A row that was saved into one cell is a broken position, not a comment.
+        return not first_text.startswith("#") and not set(
+            re.split(r"\s*[,;\t|]\s*", first_text)[1:]
+        ).isdisjoint(INSTRUMENTS)
+    if not re.match(r"(grand |sub-?)?total\b|sum\b|#", first_text):
         return True
-    first_text = normalize_text(str(row[filled_indices[0]]))
-    if re.match(r"(grand |sub-?)?total\b|sum\b|#", first_text):
-        return False
-    # A row that was saved into one cell is a broken position, not a comment.
-    is_unsplit = any(instrument in re.split(r"\s*[,;\t|]\s*", first_text)[1:] for instrument in INSTRUMENTS)
-    return len(filled_indices) > 1 or is_unsplit
+    return any(find_choice("instrument", format_cell(cell).rpartition(" ")[2]) for cell in cells[1:])
 
 
-def _infer_decimal_mark(records: Mapping[int, Mapping[str, Any]], separator: str) -> str:
-    """The one mark that reads every number in the file."""
+def _select_cells(row: Row, header: Header) -> dict[str, Any]:
+    cells = {}
+    for column, index in header.column_indices.items():
+        cell = get_cell(row, index)
+        cell = cell.strip() if isinstance(cell, str) else cell
+        # An error value such as #N/A is a fault to report, and a status can be "closed".
+        is_literal = column in (*TEXT_COLUMNS, "status") or str(cell).startswith("#")
+        if cell != "" and (is_literal or not is_missing(cell)):
+            cells[column] = cell
+    return cells
+
+
+def _infer_decimal_mark(records: Records, separator: str, errors: list[RowError]) -> str | None:
+    """The one mark that reads every number in the file. If there is none, the cause is added to `errors`."""
     cells = {
         record[column]: (number, column)
-        for number, record in reversed(list(records.items()))
+        for number, record in reversed(records.items())
         for column in NUMBER_COLUMNS
         if isinstance(record.get(column), str)
     }
@@ -202,139 +242,18 @@ def _infer_decimal_mark(records: Mapping[int, Mapping[str, Any]], separator: str
         return f"row {cells[cell][0]} has {cells[cell][1]}={quote_cell(cell)}"
 
     if len(evidence) > 1:
-        raise OilcastError(
-            f"The numbers mix decimal marks: {' and '.join(map(describe_cell, evidence.values()))}. Use one."
-        )
+        examples = " and ".join(map(describe_cell, evidence.values()))
+        errors.append(RowError(None, "", f"The numbers mix decimal marks: {examples}. Use one."))
+        return None
     if evidence:
         return next(iter(evidence))
     for cell, by_mark in values.items():
         # A comma-separated file comes from a locale with a decimal point. Other files may not.
         if by_mark["point"] != by_mark["comma"] and separator not in ("", ","):
-            raise OilcastError(
+            message = (
                 f"The decimal mark is ambiguous: {describe_cell(cell)}, which could be {by_mark['point']:g} "
                 f"or {by_mark['comma']:g}. Save the file as xlsx, or without thousands separators."
             )
+            errors.append(RowError(*cells[cell], message))
+            return None
     return "point"
-
-
-def _create_position(row: int, record: Mapping[str, Any], mark: str, header: _Header) -> Position:
-    for column in REQUIRED_COLUMNS:
-        if column not in record:
-            raise OilcastError(f"{column} is empty.")
-    name = strip_text_marker(format_cell(record["name"]))
-    if name.lower() == TOTAL_NAME:
-        raise OilcastError(f"name={name!r} is reserved for the book's total. Rename the position.")
-    instrument = normalize_text(str(record["instrument"])).removesuffix("s")
-    if instrument not in INSTRUMENTS:
-        suggestion = suggest_name(instrument, INSTRUMENTS)
-        raise OilcastError(f"instrument={quote_cell(record['instrument'])} is unknown. {suggestion}")
-    numbers = {
-        column: _parse_amount(column, record[column], mark) for column in NUMBER_COLUMNS if column in record
-    }
-    for column in COLUMNS[5:]:
-        if column in record and column not in APPLICABLE_COLUMNS[instrument] and numbers.get(column) != 0:
-            raise OilcastError(
-                f"{column}={quote_cell(record[column])} does not apply to instrument={instrument}. "
-                "Leave it empty."
-            )
-    for column in {"spot": (), "future": ("start",), "physical": ("start",)}.get(
-        instrument, ("start", "strike")
-    ):
-        if column not in record:
-            raise OilcastError(f"{column} is empty; instrument={instrument} needs it.")
-    start = end = None
-    if "start" in record:
-        start, end = (
-            _parse_month("start", record["start"]),
-            _parse_month("end", record.get("end", record["start"])),
-        )
-        if end < start:
-            raise OilcastError(f"end={end} is before start={start}.")
-        if instrument == "future" and end != start:
-            raise OilcastError(
-                f"end={end} differs from start={start}. Give each futures contract its own row."
-            )
-    volatility = numbers.get("volatility") if instrument in OPTIONS else None
-    if volatility is not None:
-        is_percent = "%" in str(record["volatility"]) or (
-            header.qualifiers["volatility"] == "%" and volatility > 1
-        )
-        volatility /= 100 if is_percent else 1
-        if not VOLATILITY_RANGE[0] <= volatility <= VOLATILITY_RANGE[1]:
-            raise OilcastError(
-                f"volatility={quote_cell(record['volatility'])} is out of range; expected a fraction from "
-                f"{VOLATILITY_RANGE[0]:g} to {VOLATILITY_RANGE[1]:g}, or a percentage such as 32%."
-            )
-    if numbers.get("premium", 0) < 0:
-        raise OilcastError(
-            f"premium={numbers['premium']:g} is negative. The quantity's sign says who pays it."
-        )
-    return Position(
-        row=row,
-        name=name,
-        market=normalize_text(str(record["market"])).replace(" ", "_"),
-        instrument=instrument,
-        quantity=numbers["quantity"],
-        unit=_parse_unit(record.get("unit"), header.qualifiers["quantity"]),
-        start=start,
-        end=end,
-        # A spreadsheet's 0 for an empty cell must not become a future's entry price.
-        strike=numbers.get("strike") if instrument in ("swap", *OPTIONS) else numbers.get("strike") or None,
-        volatility=volatility,
-        premium=numbers.get("premium", 0.0),
-    )
-
-
-def _parse_amount(column: str, cell: Any, mark: str) -> float:
-    value = parse_number(cell, mark)
-    if value is None or abs(value) > MAX_QUANTITY or (column != "volatility" and "%" in str(cell)):
-        raise OilcastError(f"{column}={quote_cell(cell)} is not a valid number.")
-    if column in ("strike", "premium") and re.search(r"[€£¥₹]|eur|gbp|jpy|cny|cad|chf", str(cell), re.I):
-        raise OilcastError(f"{column}={quote_cell(cell)} is not in US dollars. Convert it.")
-    return value
-
-
-def _parse_unit(cell: Any, qualifier: str) -> str:
-    """From the unit column, or from the quantity column's header."""
-    units = set()
-    for text in filter(None, (cell, re.sub(r"[ /]*(per )?month(ly)?$", "", qualifier))):
-        unit = normalize_text(str(text)).removesuffix("s")
-        if (unit := UNIT_ALIASES.get(unit, unit)) not in QUANTITY_UNITS:
-            raise OilcastError(
-                f"unit={quote_cell(text)} is unknown; expected one of {', '.join(QUANTITY_UNITS)}."
-            )
-        units.add(unit)
-    if len(units) > 1:
-        raise OilcastError(f"unit={quote_cell(cell)} contradicts the header's {qualifier!r}. Remove one.")
-    return units.pop() if units else "bbl"
-
-
-def _parse_month(column: str, cell: Any) -> np.datetime64:
-    """A month, or its first or last day: a spreadsheet turns 2026-06 into 01/06/2026 or 6/1/2026."""
-    text = format_cell(cell)
-    parsed = parse_date(cell, allow_numeric=True)
-    dates = [parsed]
-    if isinstance(parsed, tuple):
-        dates = [_order_date_parts(parsed, indices) for indices in PART_INDICES.values()]
-    elif parsed is None and (contract := parse_contracts([text]).get(text)) and len(contract.year) > 1:
-        dates = [parse_date(f"20{contract.year[-2:]}-{contract.month}")]
-    months = {
-        np.datetime64(date, "M") for date in dates if isinstance(date, dt.date) and _is_month_boundary(date)
-    }
-    if len(months) != 1 or QUARTER.fullmatch(normalize_text(text)):
-        raise OilcastError(f"{column}={quote_cell(cell)} is not a month; expected the form YYYY-MM.")
-    return months.pop()
-
-
-def _order_date_parts(parts: tuple[str, str, str], indices: tuple[int, ...]) -> dt.date | None:
-    year, month, day = (int(parts[index]) for index in indices)
-    year += 2000 if year < 100 else 0
-    try:
-        # A two-digit number below 13 is a day or a month: no position dates from those years.
-        return dt.date(year, month, day) if year > 2012 or len(parts[indices[0]]) == 4 else None
-    except ValueError:
-        return None
-
-
-def _is_month_boundary(date: dt.date) -> bool:
-    return isinstance(date, Month) or date.day in (1, calendar.monthrange(date.year, date.month)[1])
