@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oilcast.errors import OilcastError
-from oilcast.production.promotion.gate import Evidence, GateResult
+from oilcast.production.promotion.gate import GateResult, GateStatistics
 from oilcast.production.promotion.plan import (
     Candidate,
     ChampionCheck,
@@ -44,7 +44,7 @@ def build_state(*champions, statuses=(FitStatus.CURRENT,) * 3, pinned=(), exclud
 
 
 def build_result(challenger, promoted):
-    return GateResult(challenger, promoted, "evidence", Evidence(100, 2, 0.01, 0.02, {}, {}))
+    return GateResult(challenger, promoted, "evidence", GateStatistics(100, 2, 0.01, 0.02, {}, {}))
 
 
 def list_final_champions(plan):

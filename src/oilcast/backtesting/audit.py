@@ -87,22 +87,26 @@ def audit_look_ahead(model_spec: ModelSpec, snapshot: Snapshot, dates: int = 3) 
     return probes
 
 
-def _compute_publication_dates(values: pd.Series, spec: SeriesParams, is_market: bool) -> np.ndarray:
+def _compute_publication_dates(values: pd.Series, series_params: SeriesParams, is_market: bool) -> np.ndarray:
     """Computed independently of the alignment, which the audit tests."""
     period, dates = infer_period(values), to_days(values.index)
-    counts_from_date = period == "weekly" and spec.role == "driver" and spec.lag and not is_market
+    counts_from_date = (
+        period == "weekly" and series_params.role == "driver" and series_params.lag and not is_market
+    )
     return (dates if counts_from_date else get_period_end(dates, period)) + (
-        0 if is_market else spec.lag
+        0 if is_market else series_params.lag
     ) * DAY
 
 
 def _perturb_future(snapshot: Snapshot, model_spec: ModelSpec, cut: np.datetime64, future: str) -> Snapshot:
     random, series, curves = np.random.default_rng(0), {}, {}
     for name, values in sorted(snapshot.items()):
-        spec = model_spec.series.get(name, SeriesParams())
-        known_dates = _compute_publication_dates(values, spec, name == model_spec.market)
+        series_params = model_spec.series.get(name, SeriesParams())
+        known_dates = _compute_publication_dates(values, series_params, name == model_spec.market)
         if future == UNRELEASED:
-            known_dates = np.maximum(known_dates, get_release_dates(to_days(values.index), spec.release))
+            known_dates = np.maximum(
+                known_dates, get_release_dates(to_days(values.index), series_params.release)
+            )
         if future != REMOVED:
             series[name] = values.mask(
                 known_dates > cut, (values.abs() + 1) * random.uniform(1.2, 1.8, len(values))

@@ -113,15 +113,16 @@ def _forecast_year(walk: WalkForward, snapshot: Snapshot, params: Params, target
 def _rebase_targets(targets: pd.DataFrame, history: History) -> pd.DataFrame:
     """The same targets from the newest row of `history` at each origin, which is older without futures."""
     parts = []
-    for sampling, part in targets.groupby("sampling"):
+    for sampling in sorted(set(targets["sampling"])):
+        part = targets[targets["sampling"] == sampling]
         origins, ends = to_days(part["origin"]), to_days(part["target"])
         rows = np.searchsorted(history.dates, origins, side="right") - 1
         if sampling == history.frequency:
-            steps = part["final"].to_numpy() + history.calendar.count_steps(history.dates[rows], origins)
+            steps = part["last_step"].to_numpy() + history.calendar.count_steps(history.dates[rows], origins)
             spans = {
                 "row": rows,
-                "first": steps,
-                "final": steps,
+                "first_step": steps,
+                "last_step": steps,
                 "nowcast_error": history.nowcast_errors[rows],
             }
         else:
@@ -134,10 +135,10 @@ def _list_release_dates(snapshot: Snapshot, params: Params) -> np.ndarray:
     """The dates on which a value arrived later than the same-day backtest assumes, or was revised."""
     dates = [np.array([], "datetime64[D]")]
     for name in snapshot:
-        spec = params.get_series(name)
-        spec = spec if spec.role == "driver" else spec.model_copy(update={"lag": 0})
-        released = snapshot.get_known_dates(name, spec, real_time=True)
-        dates.append(released[released > snapshot.get_known_dates(name, spec)])
+        entry = params.get_series(name)
+        entry = entry if entry.role == "driver" else entry.model_copy(update={"lag": 0})
+        released = snapshot.get_known_dates(name, entry, real_time=True)
+        dates.append(released[released > snapshot.get_known_dates(name, entry)])
         if name in snapshot.vintages:
             vintages = snapshot.vintages[name]
             dates.append(to_days(vintages["known"][vintages.duplicated("date")].dropna()))
@@ -147,7 +148,7 @@ def _list_release_dates(snapshot: Snapshot, params: Params) -> np.ndarray:
 def _hash_inputs(walk: WalkForward, snapshot: Snapshot, params: Params, targets: pd.DataFrame) -> str:
     last_origin = to_days(targets["origin"]).max()
     arrays = [
-        targets[["origin", "horizon", "first", "final"]].to_numpy("int64"),
+        targets[["origin", "horizon", "first_step", "last_step"]].to_numpy("int64"),
         _list_release_dates(snapshot, params),
     ]
     arrays[1] = arrays[1][arrays[1] <= last_origin]
@@ -157,9 +158,9 @@ def _hash_inputs(walk: WalkForward, snapshot: Snapshot, params: Params, targets:
     curves = {
         market: curve.truncate_after(last_origin).fingerprint for market, curve in snapshot.curves.items()
     }
-    specs = {name: params.get_series(name).model_dump(mode="json") for name in snapshot}
+    series_params = {name: params.get_series(name).model_dump(mode="json") for name in snapshot}
     fit_key = walk.get_fit_key(int(get_year(last_origin)))
     samplings = targets["sampling"].unique().tolist()
     return hash_values(
-        hash_package_code(), fit_key, specs, curves, samplings, *(array.tobytes() for array in arrays)
+        hash_package_code(), fit_key, series_params, curves, samplings, *(array.tobytes() for array in arrays)
     )

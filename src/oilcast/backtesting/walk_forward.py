@@ -64,7 +64,7 @@ class WalkForward:
     states: dict[int, bytes] = field(default_factory=dict)
     _is_point: bool | None = None
     _predictors: dict[int, Predictor] = field(default_factory=dict)
-    _records: dict[int, pd.DataFrame] = field(default_factory=dict)
+    _means: dict[int, pd.DataFrame] = field(default_factory=dict)
     _training_histories: dict[int, History] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -104,12 +104,12 @@ class WalkForward:
         return targets.reset_index(drop=True)
 
     def forecast(self, targets: pd.DataFrame) -> pd.DataFrame:
-        row_indices = targets.groupby(get_year(targets["origin"])).indices
-        self.prepare_fits(map(int, row_indices))
+        years = get_year(targets["origin"])
+        row_indices = {year: np.flatnonzero(years == year) for year in np.unique(years).tolist()}
+        self.prepare_fits(row_indices)
         worker = replace(self, cache=Cache())
         jobs = [
-            partial(worker._forecast_year, int(year), targets.iloc[rows])
-            for year, rows in row_indices.items()
+            partial(worker._forecast_year, year, targets.iloc[rows]) for year, rows in row_indices.items()
         ]
         values = np.concatenate(list(self.run_jobs(jobs, "forecasts")))
         order = np.argsort(np.concatenate(list(row_indices.values())))
@@ -143,18 +143,20 @@ class WalkForward:
                 self.cache.put(self.get_fit_key(year), state)
 
     def get_predictor(self, year: int) -> Predictor:
-        """The year's fit, with a point model's record of earlier forecasts."""
+        """The year's fit, with a point model's earlier out-of-sample means."""
         self.prepare_fits([year])
         if not self._is_point_model(year):
             return replace(self.load_fit(year), _errors={})  # a copy, so that its past errors are freed
-        records = [self._get_record(earlier) for earlier in self._list_warm_up_years(year)]
-        return replace(self.load_fit(year), record=pd.concat(records or [pd.DataFrame()]), _errors={})
+        means = [self._predict_year_means(earlier) for earlier in self._list_warm_up_years(year)]
+        return replace(
+            self.load_fit(year), out_of_sample_means=pd.concat(means or [pd.DataFrame()]), _errors={}
+        )
 
     def load_fit(self, year: int) -> Predictor:
         if year not in self._predictors:
             self.fit([year])
             model = load_fitted_model(self.model_spec, self.states[year])
-            drivers = tuple(self.get_training_history(year).published)
+            drivers = tuple(self.get_training_history(year).published.columns)
             self._predictors[year] = Predictor(self.model_spec, model, get_cutoff(year), drivers)
         return self._predictors[year]
 
@@ -197,9 +199,9 @@ class WalkForward:
             earlier for earlier in years[:-1] if min_rows <= row_counts[earlier] < row_counts[earlier + 1]
         ]
 
-    def _get_record(self, year: int) -> pd.DataFrame:
-        if year not in self._records:
+    def _predict_year_means(self, year: int) -> pd.DataFrame:
+        if year not in self._means:
             rows = np.flatnonzero(get_year(self.history.dates) == year)
             means = self.load_fit(year).predict_steps(self.history, rows, self.steps).mean
-            self._records[year] = pd.DataFrame(means, self.history.frame.index[rows])
-        return self._records[year]
+            self._means[year] = pd.DataFrame(means, self.history.frame.index[rows])
+        return self._means[year]

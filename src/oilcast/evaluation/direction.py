@@ -21,8 +21,9 @@ def compute_direction_scores(
         )
         scores = dict(zip(scores, (np.mean(actual == predicted), *rates[:3]), strict=True))
     true_down, false_up, false_down, true_up = counts
+    false_positive_rates, true_positive_rates = compute_roc_curve(change, probability_up)
     return scores | {
-        "auc": float(np.trapezoid(*reversed(compute_roc_curve(change, probability_up)))),
+        "auc": float(np.trapezoid(true_positive_rates, false_positive_rates)),
         "true_up": true_up,
         "false_up": false_up,
         "false_down": false_down,

@@ -13,11 +13,11 @@ def get_quantile(table: TableLike, level: float) -> np.ndarray:
     level = round(level, 10)
     if not LEVELS[0] <= level <= LEVELS[-1]:
         raise OilcastError(f"level={level:g} is out of range; expected {LEVELS[0]:g} to {LEVELS[-1]:g}.")
-    position = float(np.interp(level, LEVELS, np.arange(len(LEVELS))))
-    lower = np.asarray(table[QUANTILE_COLUMNS[int(position)]], float)
-    if position.is_integer():
+    index = float(np.interp(level, LEVELS, np.arange(len(LEVELS))))
+    lower = np.asarray(table[QUANTILE_COLUMNS[int(index)]], float)
+    if index.is_integer():
         return lower
-    return lower + position % 1 * (np.asarray(table[QUANTILE_COLUMNS[int(position) + 1]], float) - lower)
+    return lower + index % 1 * (np.asarray(table[QUANTILE_COLUMNS[int(index) + 1]], float) - lower)
 
 
 def get_central_range(table: pd.DataFrame, width: float) -> tuple[np.ndarray, np.ndarray]:

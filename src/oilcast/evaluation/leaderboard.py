@@ -26,11 +26,11 @@ def align_outcomes(table: pd.DataFrame) -> pd.DataFrame:
     keys = table[[*COMPARISON_KEY, "model", "origin", "target"]].reset_index(drop=True)
     keys = keys.assign(
         market=pd.factorize(keys["market"])[0],
-        sampling=pd.Index(SAMPLINGS).get_indexer(keys["sampling"]),
+        sampling=pd.Index(SAMPLINGS).get_indexer(pd.Index(keys["sampling"])),
         model=pd.factorize(keys["model"])[0],
     )[table["actual"].notna().to_numpy()]
     if (duplicated := keys.duplicated()).any():
-        row = table.iloc[duplicated.idxmax()]
+        row = table.iloc[int(keys.index[duplicated][0])]
         raise OilcastError(
             f"model={row['model']} has two forecasts of {row['market']} for origin={str(row['origin'])[:10]} "
             f"and horizon={row['horizon']}. Give each model a unique name."
@@ -38,7 +38,7 @@ def align_outcomes(table: pd.DataFrame) -> pd.DataFrame:
     model_counts = keys.groupby(COMPARISON_KEY)["model"].transform("nunique")
     forecast_counts = keys.groupby([*COMPARISON_KEY, "origin", "target"])["model"].transform("size")
     common = keys[forecast_counts == model_counts]
-    return table.take(common.sort_values(list(keys)).index).reset_index(drop=True)
+    return table.take(common.sort_values(list(keys.columns)).index.to_numpy()).reset_index(drop=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,12 +104,8 @@ class AlignedForecasts:
 
 
 def iter_aligned_forecasts(table: pd.DataFrame) -> Iterator[AlignedForecasts]:
-    aligned = align_outcomes(table)
-    tables_by_key: dict[tuple[Any, ...], dict[str, pd.DataFrame]] = {}
-    groups = aligned.groupby([*COMPARISON_KEY, "model"], sort=False).indices
-    for (*key, model), row_indices in sorted(groups.items(), key=lambda group: group[1][0]):
-        tables_by_key.setdefault(tuple(key), {})[model] = aligned.iloc[row_indices[0] : row_indices[-1] + 1]
-    return map(AlignedForecasts, tables_by_key.values())
+    for _, rows in align_outcomes(table).groupby(COMPARISON_KEY, sort=False):
+        yield AlignedForecasts({str(model): part for model, part in rows.groupby("model", sort=False)})
 
 
 def leaderboard(table: pd.DataFrame, benchmarks: Sequence[str] = BENCHMARKS) -> pd.DataFrame:

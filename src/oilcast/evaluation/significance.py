@@ -1,11 +1,11 @@
 """Significance tests of differences in loss. The tests compare each with statsmodels or arch."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from oilcast.markets.periods import DAY, get_period_end, to_days
 
@@ -85,7 +85,7 @@ def _estimate_long_run_variance(values: np.ndarray, overlap: int) -> tuple[np.fl
     return variance, row_count / (1 + 2 * flat @ flat)
 
 
-def adjust_pvalues(pvalues: Sequence[float] | np.ndarray) -> np.ndarray:
+def adjust_pvalues(pvalues: ArrayLike) -> np.ndarray:
     """Holm's correction for the number of tests. A NaN does not count as a test, and stays NaN."""
     corrected = np.array(pvalues, dtype=float)
     test_count = np.count_nonzero(~np.isnan(corrected))

@@ -141,7 +141,8 @@ def _reject_duplicates(table: pd.DataFrame) -> None:
 def attach_outcomes(table: pd.DataFrame, history: History | None) -> pd.DataFrame:
     """Check one market's rows against its data, or else each other, and fill in missing columns."""
     parts = []
-    for sampling, rows in table.groupby("sampling", sort=False):
+    for sampling in table["sampling"].unique().tolist():
+        rows = table[table["sampling"] == sampling]
         if history:
             rows = _fill_origins_and_horizons(rows, history, sampling)
             _reject_duplicates(rows)
@@ -189,10 +190,10 @@ def list_matching_targets(rows: pd.DataFrame, history: History, sampling: Sampli
     )
     # On the day before an unplanned closure, the period can count as running or as finished.
     is_period_end = period_ends["target"].reindex(keys).to_numpy() == rows["target"].to_numpy()
-    positions = np.where(
+    table_indices = np.where(
         is_period_end, len(any_day) + period_ends.index.get_indexer(keys), any_day.index.get_indexer(keys)
     )
-    return pd.concat([any_day, period_ends]).iloc[positions].set_axis(rows.index)
+    return pd.concat([any_day, period_ends]).iloc[table_indices].set_axis(rows.index)
 
 
 def _fill_origins_and_horizons(rows: pd.DataFrame, history: History, sampling: Sampling) -> pd.DataFrame:

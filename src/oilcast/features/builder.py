@@ -51,8 +51,8 @@ def select_series_params(market: str, names: Iterable[str], params: Params) -> d
         raise OilcastError(f"market={market!r} is not in the data. {suggest_name(market, present)}")
     drivers = [
         name
-        for name, spec in params.series.items()
-        if name in present and spec.role != "market" and (selected is None or name in selected)
+        for name, entry in params.series.items()
+        if name in present and entry.role != "market" and (selected is None or name in selected)
     ]
     return {name: params.get_series(name) for name in (market, *drivers)}
 
@@ -72,69 +72,75 @@ def build_all_histories(snapshot: Snapshot, params: Params) -> Iterator[History]
 def build_live_history(
     market: str,
     snapshot: Snapshot,
-    specs: Mapping[str, SeriesParams],
+    series_params: Mapping[str, SeriesParams],
     features: FeatureParams,
     quote: tuple[np.datetime64, float] | None = None,
 ) -> History:
     """The history with nowcast rows, in which other markets that drive this one are nowcast too."""
     _require_prices(market, snapshot[market])
-    names = [name for name in specs if name in snapshot and not snapshot.is_mistimed(name, market)]
+    names = [name for name in series_params if name in snapshot and not snapshot.is_mistimed(name, market)]
     series = {name: snapshot[name] for name in names}
     if quote is None:
-        nowcast = estimate_nowcast(market, snapshot, specs[market])
+        nowcast = estimate_nowcast(market, snapshot, series_params[market])
     else:
         date, price = quote
         if (frequency := infer_frequency(series[market])) != "daily":
             raise OilcastError(f"price needs a daily series, and {market} is {frequency}. Use a scenario.")
-        calendar = Calendar.from_dates(to_days(series[market].index), "daily", specs[market].holidays)
+        calendar = Calendar.from_dates(to_days(series[market].index), "daily", series_params[market].holidays)
         date = max(calendar.add_steps(np.array([date]), 0)[0], to_days(series[market].index)[-1])
-        nowcast = estimate_nowcast(market, snapshot, specs[market])
+        nowcast = estimate_nowcast(market, snapshot, series_params[market])
         if to_days(series[market].index)[-1] == date:
             series[market], nowcast = series[market].iloc[:-1], None
         nowcast = apply_quote(series[market], nowcast, date, price)
     other_markets = [
-        name for name in names if name != market and specs[name].role == "both" and not specs[name].lag
+        name
+        for name in names
+        if name != market and series_params[name].role == "both" and not series_params[name].lag
     ]
     for name in other_markets if nowcast else ():
-        if driver_nowcast := estimate_nowcast(name, snapshot, specs[name], use_related=False):
+        if driver_nowcast := estimate_nowcast(name, snapshot, series_params[name], use_related=False):
             series[name] = pd.concat([series[name], driver_nowcast.prices])
     known = replace(snapshot, series=series, params=None)
-    return build_history(market, known, specs, features, nowcast=nowcast)
+    return build_history(market, known, series_params, features, nowcast=nowcast)
 
 
 def build_history(
     market: str,
     snapshot: Snapshot,
-    specs: Mapping[str, SeriesParams],
+    series_params: Mapping[str, SeriesParams],
     features: FeatureParams,
     resample: Sampling | None = None,
     nowcast: Nowcast | None = None,
 ) -> History:
     """`resample` makes the steps the market's finished weekly or monthly averages."""
-    spec, prices = specs[market], shift_to_period_end(snapshot[market])
+    entry, prices = series_params[market], shift_to_period_end(snapshot[market])
     _require_prices(market, prices)
-    calendar = Calendar.from_dates(to_days(prices.index), infer_frequency(prices), spec.holidays)
-    gaps = snapshot.get_roll_gaps(market, spec)
+    calendar = Calendar.from_dates(to_days(prices.index), infer_frequency(prices), entry.holidays)
+    gaps = snapshot.get_roll_gaps(market, entry)
     if resample and SAMPLINGS.index(resample) > SAMPLINGS.index(calendar.frequency):
         means = compute_period_averages(prices, resample)
         prices, gaps = means[calendar.is_finished(to_days(means.index), to_days(prices.index)[-1])], None
         calendar = Calendar.from_dates(to_days(prices.index), resample, "none")
-    additive_since = find_additive_year(prices, calendar.frequency) if spec.changes == "auto" else None
-    if spec.changes == "additive":
+    additive_since = find_additive_year(prices, calendar.frequency) if entry.changes == "auto" else None
+    if entry.changes == "additive":
         additive_since = int(prices.index[0].year)
     frame = _build_price_columns(prices, gaps, nowcast, calendar, additive_since is not None)
 
     dates, published, late, drivers = to_days(frame.index), {}, {}, {}
-    for name in sorted(specs.keys() - {market}):
+    for name in sorted(series_params.keys() - {market}):
         source = Snapshot({}) if snapshot.is_mistimed(name, market) else snapshot
-        driver = align_by_publication(source, name, specs[name], dates)
+        driver = align_by_publication(source, name, series_params[name], dates)
         published[name], late[name] = driver.values, driver.is_late.astype(float)
-        if specs[name].transform == "log" and name in source and infer_period(source[name]) == "daily":
+        if (
+            series_params[name].transform == "log"
+            and name in source
+            and infer_period(source[name]) == "daily"
+        ):
             published[name] = extrapolate_late_values(driver, frame["volatility"].to_numpy())
-        drivers[name] = _transform_driver(published[name], driver.rolls, specs[name], calendar)
+        drivers[name] = _transform_driver(published[name], driver.rolls, series_params[name], calendar)
     tables = [_build_table(columns, frame.index) for columns in (published, late, drivers)]
     # A front-month series is a futures price itself, whose held contract has no drift along the curve.
-    curve = None if spec.front_month else snapshot.get_curve(market, spec)
+    curve = None if entry.front_month else snapshot.get_curve(market, entry)
     return History(
         market,
         calendar,
@@ -144,24 +150,24 @@ def build_history(
         drivers=tables[2],
         features=build_features(frame, tables[2], features),
         curve=curve and (curve.truncate_after(dates[-1]) or None),
-        curve_market=None if curve is None else market if market in snapshot.curves else spec.futures,
+        curve_market=None if curve is None else market if market in snapshot.curves else entry.futures,
         additive_since=additive_since,
         nowcast_count=len(nowcast.prices) if nowcast else 0,
     )
 
 
-def build_features(frame: pd.DataFrame, drivers: pd.DataFrame, spec: FeatureParams) -> pd.DataFrame:
+def build_features(frame: pd.DataFrame, drivers: pd.DataFrame, params: FeatureParams) -> pd.DataFrame:
     """Lag 1 is the origin's own row: it lies one step before the first target."""
     returns = frame["clipped"]
-    columns = {f"return_lag{lag + 1}": returns.shift(lag) for lag in range(spec.lags)}
-    for window in spec.windows:
+    columns = {f"return_lag{lag + 1}": returns.shift(lag) for lag in range(params.lags)}
+    for window in params.windows:
         columns[f"mean_{window}"] = returns.rolling(window).mean()
         columns[f"deviation_{window}"] = returns.rolling(window).std()
         columns[f"mean_abs_{window}"] = returns.abs().rolling(window).mean()
     for name in drivers:
-        lags = spec.driver_lags.get(name, 1) if isinstance(spec.driver_lags, dict) else spec.driver_lags
+        lags = params.driver_lags.get(name, 1) if isinstance(params.driver_lags, dict) else params.driver_lags
         columns |= {f"{name}.lag{lag + 1}": drivers[name].shift(lag) for lag in range(lags)}
-        if name in spec.interactions:
+        if name in params.interactions:
             columns[f"{name}.times_abs_return"] = drivers[name] * returns.abs()
     return _build_table(columns, frame.index)
 
@@ -229,10 +235,10 @@ def _build_table(columns: Mapping[str, np.ndarray | pd.Series], index: pd.Index)
 
 
 def _transform_driver(
-    level: np.ndarray, rolls: np.ndarray, spec: SeriesParams, calendar: Calendar
+    level: np.ndarray, rolls: np.ndarray, entry: SeriesParams, calendar: Calendar
 ) -> np.ndarray:
-    if spec.transform == "return":
+    if entry.transform == "return":
         return clip_returns(compute_returns(level, rolls=rolls), calendar.frequency)
-    if spec.transform == "log":
+    if entry.transform == "log":
         return np.arcsinh(level / 2)  # the logarithm for large values, and finite at zero
-    return np.diff(level, prepend=np.nan) - rolls if spec.transform == "change" else level
+    return np.diff(level, prepend=np.nan) - rolls if entry.transform == "change" else level

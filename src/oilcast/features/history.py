@@ -126,7 +126,7 @@ class History:
     def with_drivers(self, names: tuple[str, ...]) -> History:
         if names == tuple(self.published):
             return self
-        features = [name for name in self.features if "." not in name or name.split(".")[0] in names]
+        features = [name for name in self.features.columns if "." not in name or name.split(".")[0] in names]
         tables = {table: getattr(self, table)[list(names)] for table in ("published", "late", "drivers")}
         return replace(self, **tables, features=self.features[features])
 
@@ -157,11 +157,12 @@ class History:
     def read(cls, path: Path) -> History:
         table = pd.read_parquet(path)
         metadata, table.attrs = table.attrs, {}
-        parts = {
-            name: table.filter(regex=f"^{name}:").rename(columns=lambda column: column.split(":")[1])
+        published, late, drivers, features = (
+            table.filter(regex=f"^{name}:").rename(columns=lambda column: column.split(":")[1])
             for name in DRIVER_TABLES
-        }
-        if path.with_suffix(CURVE_SUFFIX).exists():
-            parts["curve"] = Curve.from_frame(pd.read_parquet(path.with_suffix(CURVE_SUFFIX)))
-        metadata["calendar"] = Calendar(**metadata["calendar"])
-        return cls(frame=table.filter(regex="^[^:]*$"), **parts, **metadata)
+        )
+        curve_file = path.with_suffix(CURVE_SUFFIX)
+        curve = Curve.from_frame(pd.read_parquet(curve_file)) if curve_file.exists() else None
+        frame, calendar = table.filter(regex="^[^:]*$"), Calendar(**metadata["calendar"])
+        options = (metadata[name] for name in ("curve_market", "additive_since", "nowcast_count"))
+        return cls(metadata["market"], calendar, frame, published, late, drivers, features, curve, *options)

@@ -49,17 +49,17 @@ class _Proxy:
 
 
 def estimate_nowcast(
-    market: str, snapshot: Snapshot, spec: SeriesParams, use_related: bool = True
+    market: str, snapshot: Snapshot, series_params: SeriesParams, use_related: bool = True
 ) -> Nowcast | None:
     """None if nothing is more recent than the market's last price. Crude counts only with `use_related`."""
     spot = snapshot[market]
-    if len(spot) < 2 or infer_frequency(spot) != "daily" or spec.front_month:
+    if len(spot) < 2 or infer_frequency(spot) != "daily" or series_params.front_month:
         return None
     spot_dates = to_days(spot.index)
-    calendar, last_date = Calendar.from_dates(spot_dates, "daily", spec.holidays), spot_dates[-1]
+    calendar, last_date = Calendar.from_dates(spot_dates, "daily", series_params.holidays), spot_dates[-1]
     fallback = None
-    for source in list_proxy_sources(market, spec):
-        is_related = source not in (market, spec.futures)
+    for source in list_proxy_sources(market, series_params):
+        is_related = source not in (market, series_params.futures)
         if is_related and not use_related:
             break
         if not _has_later_prices(source, snapshot, last_date):
@@ -105,16 +105,16 @@ def apply_quote(spot: pd.Series, nowcast: Nowcast | None, date: np.datetime64, q
             f"{estimates.index[-1].date()}. Check its unit and its decimal point."
         )
     earlier = estimates.iloc[len(spot) :][lambda prices: prices.index < date]
-    prices = pd.concat([earlier, pd.Series([quote], pd.DatetimeIndex([date]).as_unit(spot.index.unit))])
+    prices = pd.concat([earlier, pd.Series([quote], pd.DatetimeIndex([date], dtype=spot.index.dtype))])
     errors = np.append(nowcast.errors[: len(earlier)] if nowcast else [], 0.0)
     # A surprise that built up over several days says less about one day's volatility.
     day_count = max(1, np.busday_count(to_days(estimates.index)[-1], date))
     return Nowcast(prices, errors, (quote - expected) * (1 - day_count**-0.5))
 
 
-def list_proxy_sources(market: str, spec: SeriesParams) -> list[str]:
+def list_proxy_sources(market: str, series_params: SeriesParams) -> list[str]:
     """The markets whose curve, front month or spot price may nowcast this one, in order of preference."""
-    return list(dict.fromkeys([market, spec.futures or market, *CRUDE_BENCHMARKS]))
+    return list(dict.fromkeys([market, series_params.futures or market, *CRUDE_BENCHMARKS]))
 
 
 def _has_later_prices(source: str, snapshot: Snapshot, date: np.datetime64) -> bool:
@@ -133,8 +133,8 @@ def _iter_proxies(source: str, market: str, snapshot: Snapshot) -> Iterator[_Pro
             continue
         if infer_frequency(prices) == "daily" and not snapshot.is_mistimed(name, market):
             expiry = KNOWN_MARKETS.get(source, {}).get("expiry")
-            spec = SeriesParams(futures=source, front_month=name != source, expiry=expiry)
-            gaps = snapshot.get_roll_gaps(name, spec)
+            series_params = SeriesParams(futures=source, front_month=name != source, expiry=expiry)
+            gaps = snapshot.get_roll_gaps(name, series_params)
             if gaps is not None and gaps.hasnans:
                 gaps = gaps.fillna(_estimate_roll_gaps(name, snapshot)).fillna(0)
             yield _Proxy(prices, prices.diff() - (0 if gaps is None else gaps))
@@ -212,14 +212,14 @@ def _regress_on_proxy(spot: pd.Series, levels: pd.Series, dates: np.ndarray) -> 
         )
         estimates.append(moves[last] + inputs[last] @ coefficients)
         errors.append(deviation * scales[last])
-    index = pd.DatetimeIndex(dates, name="date").as_unit(spot.index.unit)
+    index = pd.DatetimeIndex(dates, dtype=spot.index.dtype, name="date")
     return Nowcast(pd.Series(prices[last] + np.array(estimates), index, name=spot.name), np.array(errors))
 
 
 def _estimate_scale(levels: np.ndarray) -> np.ndarray:
     """The deviation of the next change, from absolute values so that one outlier fades quickly."""
-    sizes = np.abs(np.diff(levels, prepend=levels[0]))
-    return 1.25 * (0.6 * compute_ewma(sizes, 4) + 0.4 * compute_ewma(sizes, 40)) + 1e-12
+    absolute_changes = np.abs(np.diff(levels, prepend=levels[0]))
+    return 1.25 * (0.6 * compute_ewma(absolute_changes, 4) + 0.4 * compute_ewma(absolute_changes, 40)) + 1e-12
 
 
 def _fit_robust_ridge(inputs: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, float]:

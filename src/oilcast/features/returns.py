@@ -41,7 +41,7 @@ def find_additive_year(prices: pd.Series, frequency: Sampling) -> int | None:
     is_spread &= row_counts >= MIN_TRAINING_ROWS[frequency]
     if not is_spread.any():
         return None
-    years = prices.index.year.to_numpy()
+    years = pd.DatetimeIndex(prices.index).year.to_numpy()
     rows = np.flatnonzero(is_spread & np.append(years[1:] != years[:-1], False))
     return int(years[rows[0]]) + 1 if len(rows) else None
 

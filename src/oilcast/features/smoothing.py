@@ -16,7 +16,7 @@ BLOCK_HALF_LIVES, MAX_BLOCK_ROWS = 512, 16_384  # so that the weights within a b
 def compute_ewma(values: np.ndarray, half_life: float, first_row: int = 0) -> np.ndarray:
     """The exponentially weighted moving average of a vector, skipping NaN."""
     is_known = np.isfinite(values)
-    earlier_count = np.count_nonzero(is_known[:first_row])
+    earlier_count = int(np.count_nonzero(is_known[:first_row]))
     start = max(earlier_count - 1, 0)
     known_values = values if is_known.all() else values[is_known]
     growth, counts = _get_growth(half_life), earlier_count + is_known[first_row:].cumsum()

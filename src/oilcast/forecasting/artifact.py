@@ -1,4 +1,4 @@
-"""What a registered model holds: a recipe's fit, and the data that it needs. None of it is pickled."""
+"""What a registered model holds: a model spec's fit, and the data that it needs. None of it is pickled."""
 
 import io
 import json
@@ -86,7 +86,10 @@ class ModelArtifact:
         tables = {"series": to_long_table(snapshot)}
         tables |= {f"curve.{market}": curve.to_frame() for market, curve in snapshot.curves.items()}
         tables |= {f"vintages.{name}": table for name, table in snapshot.vintages.items()}
-        files = {"state.npz": state, "record.parquet": predictor.record.rename(columns=str).to_parquet()}
+        files = {
+            "state.npz": state,
+            "record.parquet": predictor.out_of_sample_means.rename(columns=str).to_parquet(),
+        }
         files |= {
             f"{name}.parquet": table.to_parquet(index=False, compression="zstd")
             for name, table in tables.items()
@@ -124,9 +127,9 @@ class ModelArtifact:
         model = load_fitted_model(model_spec, files["state.npz"], model_class)
         if manifest["format"] == 1:
             _migrate_format_1(model)
-        record = pd.read_parquet(io.BytesIO(files["record.parquet"]))
+        means = pd.read_parquet(io.BytesIO(files["record.parquet"]))
         predictor = Predictor(
-            model_spec, model, np.datetime64(manifest["cutoff"]), tuple(manifest["drivers"]), record
+            model_spec, model, np.datetime64(manifest["cutoff"]), tuple(manifest["drivers"]), means
         )
         series = _read_snapshot(files) if snapshot is None else snapshot
         return cls(

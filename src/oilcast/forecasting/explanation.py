@@ -16,7 +16,7 @@ LOW, MEDIAN, HIGH = (1 + QUANTILE_COLUMNS.index(name) for name in ("q0.1", "q0.5
 
 def explain_forecast(predictor: Predictor, history: History, targets: pd.DataFrame) -> pd.DataFrame:
     """The first cause is the last published price at long-run volatility. The others are changes to that."""
-    origins, length = np.array([len(history) - 1]), int(targets["final"].max())
+    origins, length = np.array([len(history) - 1]), int(targets["last_step"].max())
     total = predictor.forecast(history, targets)  # first, so that the past errors are the model's own
     causes = predictor.model.list_causes()
     stages = {
@@ -44,7 +44,7 @@ def explain_forecast(predictor: Predictor, history: History, targets: pd.DataFra
     stacked = np.stack(list(values.values()), axis=1)
     levels = {"median": stacked[..., MEDIAN], "width_80": stacked[..., HIGH] - stacked[..., LOW]}
     labels = targets[["sampling", "origin", "target", "horizon"]]
-    labels = labels.assign(period=label_periods(labels["target"], targets["sampling"].iloc[0]))
+    labels = labels.assign(period=label_periods(labels["target"].to_numpy(), targets["sampling"].iloc[0]))
     table = labels.loc[labels.index.repeat(len(values) + 1)].reset_index(drop=True)
     table.insert(0, "market", history.market)
     table["cause"] = [*values, "total"] * len(targets)
@@ -57,6 +57,6 @@ def _compute_nowcast_shift(history: History, targets: pd.DataFrame) -> np.ndarra
     """How far the nowcast rows move each target from the last published price."""
     moves = history.prices[history.observed_count - 1 :] - history.prices[history.observed_count - 1]
     known_counts = targets["known_count"].to_numpy()
-    future_counts = (targets["final"] - targets["first"] + 1).to_numpy()
+    future_counts = (targets["last_step"] - targets["first_step"] + 1).to_numpy()
     known_moves = np.append(0, np.cumsum(moves[::-1]))[np.minimum(known_counts, len(moves))]
     return ((known_moves + future_counts * moves[-1]) / (known_counts + future_counts))[:, None]

@@ -73,11 +73,11 @@ class LiveForecaster:
             dict(zip(drivers, drivers.to_numpy()[-1], strict=True))
             for drivers in (history.published, history.late)
         )
-        step_counts = targets["known_count"] + targets["final"] - targets["first"] + 1
+        step_counts = targets["known_count"] + targets["last_step"] - targets["first_step"] + 1
         return {name: table[name] for name in COLUMNS} | {
             "observed_date": history.frame.index[observed_row],
             "unit": self.unit or "",
-            "period": label_periods(list(map(pd.Timestamp, table["target"])), sampling),
+            "period": label_periods(targets["target"], sampling),
             "observed_price": history.prices[observed_row],
             "nowcast_error": history.nowcast_errors[-1],
             "curve": self._average_curve(targets),
@@ -169,15 +169,17 @@ class LiveForecaster:
         if forward is None or history.frequency != "daily":
             return np.full(len(targets["row"]), np.nan)
         rows, ages = forward.find_rows(history.dates[origins])
-        dates = get_step_dates(history, origins, np.arange(1, targets["final"].max() + 1))[0]
+        dates = get_step_dates(history, origins, np.arange(1, targets["last_step"].max() + 1))[0]
         is_available = forward.is_listed(rows, dates) & (ages <= MAX_CURVE_AGE_DAYS)
         prices = np.where(is_available, forward.get_prompt_prices(rows, dates), np.nan)
         if history.curve_market != history.market:
             prices *= history.curve_ratios[-1]
-        spans = zip(*(targets[name] for name in ("first", "final", "known_count", "known_sum")), strict=True)
+        spans = zip(
+            *(targets[name] for name in ("first_step", "last_step", "known_count", "known_sum")), strict=True
+        )
         return np.array(
             [
-                (total + prices[first - 1 : final].sum()) / (count + final - first + 1)
-                for first, final, count, total in spans
+                (total + prices[first_step - 1 : last_step].sum()) / (count + last_step - first_step + 1)
+                for first_step, last_step, count, total in spans
             ]
         )

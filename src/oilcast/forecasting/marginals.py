@@ -13,7 +13,7 @@ from oilcast.features.returns import from_log, to_log
 from oilcast.forecasting.moments import StepMoments
 from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
 
-MIN_INDEPENDENT_OUTCOMES = 150  # for each span; no-change errors pad a point model's shorter record
+MIN_INDEPENDENT_OUTCOMES = 150  # for each span; no-change errors pad a point model's fewer forecasts
 MAX_STANDARDIZED_ERROR = 12  # so that one outlier does not set the 0.1% quantile
 PRIOR_OUTCOMES = 5
 SQUEEZE_DAYS, LONG_RUN_FLOOR_FRACTION = 23, 0.001
@@ -38,38 +38,43 @@ class PastErrors:
         self.totals = np.cumsum(training.prices - self.rolls)
         self.shapes: dict[tuple[int, int], np.ndarray] = {}
 
-    def get_shape(self, first: int, final: int) -> np.ndarray:
-        if (first, final) not in self.shapes:
-            self.shapes[first, final] = self._estimate_shape(first, final)
-        return self.shapes[first, final]
+    def get_shape(self, first_step: int, last_step: int) -> np.ndarray:
+        if (first_step, last_step) not in self.shapes:
+            self.shapes[first_step, last_step] = self._estimate_shape(first_step, last_step)
+        return self.shapes[first_step, last_step]
 
-    def _estimate_shape(self, first: int, final: int) -> np.ndarray:
+    def _estimate_shape(self, first_step: int, last_step: int) -> np.ndarray:
         moments = self.moments
-        stop = len(moments.origins) - final
+        stop = len(moments.origins) - last_step
         if stop < 1:
             return _get_prior_quantiles()
         origin_indices = slice(
             max(
                 0,
                 min(
-                    len(moments.origins) - self.model_forecast_count, stop - MIN_INDEPENDENT_OUTCOMES * final
+                    len(moments.origins) - self.model_forecast_count,
+                    stop - MIN_INDEPENDENT_OUTCOMES * last_step,
                 ),
             ),
             stop,
         )
         rows, floors = moments.origins[origin_indices], moments.floors[origin_indices]
-        outcomes = (self.totals[rows + final] - self.totals[rows + first - 1]) / (final - first + 1)
+        outcomes = (self.totals[rows + last_step] - self.totals[rows + first_step - 1]) / (
+            last_step - first_step + 1
+        )
         outcomes += self.rolls[rows]
-        errors = to_log(outcomes, floors) - to_log(moments.compute_mean(origin_indices, first, final), floors)
+        errors = to_log(outcomes, floors) - to_log(
+            moments.compute_mean(origin_indices, first_step, last_step), floors
+        )
         errors = np.sort(
-            (errors / moments.compute_deviation(origin_indices, first, final)).clip(
+            (errors / moments.compute_deviation(origin_indices, first_step, last_step)).clip(
                 -MAX_STANDARDIZED_ERROR, MAX_STANDARDIZED_ERROR
             )
         )
         median = errors[len(errors) // 2]
         sample = np.interp(LEVELS * (len(errors) + 1) - 1, np.arange(len(errors)), errors) - median
         # The sample's weight at each level is the number of independent outcomes beyond it.
-        independent_count = len(errors) / final
+        independent_count = len(errors) / last_step
         tail_counts = independent_count * np.minimum(LEVELS, 1 - LEVELS)
         width = (independent_count * np.sqrt(sample**2 @ QUANTILE_WEIGHTS) + PRIOR_OUTCOMES) / (
             independent_count + PRIOR_OUTCOMES
@@ -80,17 +85,17 @@ class PastErrors:
 def compute_span_distribution(
     moments: StepMoments,
     origin_indices: np.ndarray,
-    first: int,
-    final: int,
+    first_step: int,
+    last_step: int,
     errors: PastErrors | None,
     nowcast_errors: np.ndarray,
 ) -> np.ndarray:
-    """The mean, then the quantiles, of the average price over steps `first` to `final`."""
+    """The mean, then the quantiles, of the average price over steps `first_step` to `last_step`."""
     mean, bases = (
-        moments.compute_mean(origin_indices, first, final)[:, None],
+        moments.compute_mean(origin_indices, first_step, last_step)[:, None],
         moments.bases[origin_indices, None],
     )
-    deviation = moments.compute_deviation(origin_indices, first, final)[:, None]
+    deviation = moments.compute_deviation(origin_indices, first_step, last_step)[:, None]
     deviation = np.hypot(deviation, nowcast_errors[:, None] / bases)
     if errors is None:
         assert moments.steps.shape is not None
@@ -98,10 +103,10 @@ def compute_span_distribution(
     floors = moments.floors[origin_indices, None]
     # Prices turn negative in a squeeze of days, so from the second month on the scale stays logarithmic.
     is_positive = (mean > floors / 4) & (not moments.is_additive)
-    log_weight = is_positive * np.clip(final * moments.days_per_step / SQUEEZE_DAYS - 1, 0, 1)
+    log_weight = is_positive * np.clip(last_step * moments.days_per_step / SQUEEZE_DAYS - 1, 0, 1)
     floors = floors * LONG_RUN_FLOOR_FRACTION**log_weight
-    stretch = np.maximum(deviation / MAX_LOG_DEVIATION, 1)
-    logs = to_log(mean, floors) + deviation / stretch * errors.get_shape(first, final)
+    scale_factor = np.maximum(deviation / MAX_LOG_DEVIATION, 1)
+    logs = to_log(mean, floors) + deviation / scale_factor * errors.get_shape(first_step, last_step)
     median_weight = moments.steps.median_weight
     shift = _solve_mean_shift(logs, mean, floors)
     if median_weight is not None:
@@ -110,7 +115,7 @@ def compute_span_distribution(
     quantile_mean = _compute_mean(quantiles)
     if median_weight is not None:
         mean = np.where(median_weight[origin_indices, None] > 0, quantile_mean, mean)
-    return np.hstack([mean, mean + stretch ** (1 - log_weight) * (quantiles - quantile_mean)])
+    return np.hstack([mean, mean + scale_factor ** (1 - log_weight) * (quantiles - quantile_mean)])
 
 
 def _solve_mean_shift(logs: np.ndarray, mean: np.ndarray, floors: np.ndarray) -> np.ndarray:

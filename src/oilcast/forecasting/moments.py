@@ -75,19 +75,21 @@ class StepMoments:
             self._limit_variance(history)
         self.cumulative_variance = np.cumsum(self.variance, axis=1)
 
-    def compute_mean(self, origin_indices: np.ndarray | slice, first: int, final: int) -> np.ndarray:
+    def compute_mean(self, origin_indices: np.ndarray | slice, first_step: int, last_step: int) -> np.ndarray:
         """The expected average price over the span. It is constant after the model's last step."""
-        predicted = self.growth[origin_indices, first - 1 : final]
-        step_count = final - first + 1
+        predicted = self.growth[origin_indices, first_step - 1 : last_step]
+        step_count = last_step - first_step + 1
         padding = self.growth[origin_indices, -1] * (step_count - predicted.shape[1])
         growth = (predicted.sum(axis=1) + padding) / step_count
         return self.last[origin_indices] + self.bases[origin_indices] * (growth - 1)
 
-    def compute_deviation(self, origin_indices: np.ndarray | slice, first: int, final: int) -> np.ndarray:
+    def compute_deviation(
+        self, origin_indices: np.ndarray | slice, first_step: int, last_step: int
+    ) -> np.ndarray:
         """The deviation of that average's return. A step's weight is the fraction of the span after it."""
-        weights = np.arange(final - first, 0, -1) / (final - first + 1)
-        inside = np.einsum("ij,j->i", self.variance[origin_indices, first:final], weights**2)
-        return np.sqrt(self.cumulative_variance[origin_indices, first - 1] + inside)
+        weights = np.arange(last_step - first_step, 0, -1) / (last_step - first_step + 1)
+        inside = np.einsum("ij,j->i", self.variance[origin_indices, first_step:last_step], weights**2)
+        return np.sqrt(self.cumulative_variance[origin_indices, first_step - 1] + inside)
 
     def _limit_variance(self, history: History) -> None:
         """A crisis lasts weeks, but a near-integrated volatility model would extend it over years."""

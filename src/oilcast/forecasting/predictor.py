@@ -1,4 +1,4 @@
-"""One fit of a recipe, and the forecasts that it makes after its cut-off."""
+"""One fit of a model spec, and the forecasts that it makes after its cut-off."""
 
 import warnings
 from collections.abc import Callable, Iterator, Set
@@ -26,7 +26,7 @@ BURN_IN_ROWS = 60  # before volatility estimates are reliable
 def _wrap_model_errors(model_spec: ModelSpec, operation: str) -> Iterator[None]:
     """Raise any exception or convergence warning from a model as a FitError that names the model."""
     try:
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(out_of_sample_means=True) as caught:
             warnings.simplefilter("always", UserWarning)  # the base class of convergence warnings
             yield
         for warning in caught:
@@ -71,8 +71,8 @@ class Predictor:
     model: Model
     cutoff: np.datetime64  # the last date of the training data
     drivers: tuple[str, ...]
-    # A point model's out-of-sample step means by origin, from the fits before this one.
-    record: pd.DataFrame = field(default_factory=pd.DataFrame)
+    # A point model's step means by origin, from the fits before this one.
+    out_of_sample_means: pd.DataFrame = field(default_factory=pd.DataFrame)
     _errors: dict[str, PastErrors] = field(default_factory=dict, repr=False)
 
     def predict_steps(
@@ -88,7 +88,7 @@ class Predictor:
 
     def forecast(self, history: History, targets: TableLike, steps: Steps | None = None) -> np.ndarray:
         """Each target's mean, then its quantiles. `steps` replaces the model's output."""
-        origin_rows, firsts, finals, known_counts, known_sums, nowcast_errors = (
+        origin_rows, first_steps, last_steps, known_counts, known_sums, nowcast_errors = (
             np.asarray(targets[name]) for name in SPAN_COLUMNS
         )
         origins, origin_indices = np.unique(origin_rows, return_inverse=True)
@@ -97,25 +97,27 @@ class Predictor:
                 f"origin={history.dates[origins[0]]} is before this model's cut-off, {self.cutoff}. "
                 "Use a later origin."
             )
-        length = int(finals.max())
+        length = int(last_steps.max())
         steps = steps or self.predict_steps(history, origins, length)
         moments = StepMoments(steps, history, origins, length)
         needs_errors = length > 1 or steps.shape is None
         errors = self._get_past_errors(history, steps, length) if needs_errors else None
         values = np.empty((len(origin_rows), 1 + len(QUANTILE_COLUMNS)))
-        order = np.lexsort((finals, firsts))
-        for rows in np.split(order, np.flatnonzero(np.diff(firsts[order]) | np.diff(finals[order])) + 1):
-            first, final = int(firsts[rows[0]]), int(finals[rows[0]])
-            has_shape = final == 1 and steps.shape is not None
+        order = np.lexsort((last_steps, first_steps))
+        for rows in np.split(
+            order, np.flatnonzero(np.diff(first_steps[order]) | np.diff(last_steps[order])) + 1
+        ):
+            first_step, last_step = int(first_steps[rows[0]]), int(last_steps[rows[0]])
+            has_shape = last_step == 1 and steps.shape is not None
             values[rows] = compute_span_distribution(
                 moments,
                 origin_indices[rows],
-                first,
-                final,
+                first_step,
+                last_step,
                 None if has_shape else errors,
                 nowcast_errors[rows],
             )
-        future_count = (finals - firsts + 1)[:, None]
+        future_count = (last_steps - first_steps + 1)[:, None]
         known_count, known_sum = known_counts[:, None], known_sums[:, None]
         averages = (known_sum + future_count * values) / (known_count + future_count)
         values = np.where(known_count > 0, averages, values)
@@ -139,9 +141,9 @@ class Predictor:
             if current.volatility is not None and self.model.replays:
                 past, forecast_count = self.predict_steps(training, rows, length), len(rows)
             else:
-                recorded = self.record.iloc[:, :length].reindex(training.frame.index[rows])
-                forecast_count = int(recorded.notna().any(axis=1).sum())
-                past = Steps(recorded.fillna(0.0).to_numpy() if forecast_count else np.zeros((len(rows), 1)))
+                means = self.out_of_sample_means.iloc[:, :length].reindex(training.frame.index[rows])
+                forecast_count = int(means.notna().any(axis=1).sum())
+                past = Steps(means.fillna(0.0).to_numpy() if forecast_count else np.zeros((len(rows), 1)))
             moments = StepMoments(past, training, rows, length, limit_variance=False)
             errors = PastErrors(moments, training, forecast_count)
             self._errors = {key: errors}

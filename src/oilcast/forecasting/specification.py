@@ -1,4 +1,4 @@
-"""A recipe: a model with its settings and drivers, which with the data determines every forecast."""
+"""A model with its settings and drivers, which with the data determines every forecast."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -28,9 +28,9 @@ from oilcast.params.tuning import ModelParams
 from oilcast.runtime.files import hash_values
 
 NO_FEATURES = FeatureParams(lags=0, windows=(), driver_lags=0)
-# How a file is parsed is not part of a recipe; when its values are known, and as what, is.
+# How a file is parsed is not part of a model spec; when its values are known, and as what, is.
 PARSING_FIELDS: dict[str, Any] = {"column": None, "date_order": None, "decimal": None, "accept": []}
-# Stored tags refer to a recipe's id, so these lists must not change. A later field is hashed only when set.
+# Stored tags refer to `id`, so these lists must not change. A later field is hashed only when set.
 HASHED_FIELDS = {"market", "model", "import_path", "own_code", "settings", "seed"}
 HASHED_SERIES_FIELDS = {"role", "transform", "lag", "stale", "calendar"}
 SOURCE_FIELDS = {"unit", "release", "futures", "expiry", "front_month", "timing_verified"}
@@ -56,7 +56,7 @@ class ModelSpec(Strict):
         params: Params,
         settings: Mapping[str, Any] | None = None,
     ) -> Self:
-        """The recipe that params.yaml describes, for the series that are present."""
+        """The model spec that params.yaml describes, for the series that are present."""
         name, path = _resolve_model(model, params)
         user_code_hash, model_class = hash_user_code(path), load_model_class(path)
         series_params = select_series_params(market, series_names, params)
@@ -101,7 +101,7 @@ class ModelSpec(Strict):
 
     @property
     def is_current(self) -> bool:
-        """Whether a user's model code is unchanged since the recipe was created."""
+        """Whether a user's model code is unchanged since the model spec was created."""
         try:
             return hash_user_code(self.import_path) == self.own_code
         except OilcastError:
@@ -114,7 +114,7 @@ class ModelSpec(Strict):
             name
             for name, entry in self.series.items()
             if name in params.series
-            # The entry as written counts too, since a recipe may predate a known market's defaults.
+            # The entry as written counts too, since a model spec may predate a known market's defaults.
             and entry.model_dump(include=fields)
             not in [
                 present.model_dump(include=fields)
@@ -140,7 +140,7 @@ class ModelSpec(Strict):
         return build_live_history(self.market, snapshot, self.series, self.features, quote)
 
     def select_inputs(self, snapshot: Snapshot) -> Snapshot:
-        """The recipe's series, and the series and curves that their nowcasts and rolls may read."""
+        """The model spec's series, and the series and curves that their nowcasts and rolls may read."""
         sources = list_proxy_sources(self.market, self.series[self.market])
         sources += [entry.futures for entry in self.series.values() if entry.role == "both" and entry.futures]
         names = dict.fromkeys([*self.series, *sources, *(f"{source}_futures" for source in sources)])
@@ -163,7 +163,7 @@ class ModelSpec(Strict):
         return self.model_copy(update={"series": series})
 
     def narrow_history(self, history: History) -> History:
-        """A history that was built for all models, reduced to this recipe's inputs."""
+        """A history that was built for all models, reduced to this model spec's inputs."""
         model_class = load_model_class(self.import_path)
         if not model_class.uses_features:
             history = replace(history, features=history.features[[]])

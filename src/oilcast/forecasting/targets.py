@@ -1,6 +1,6 @@
 """Forecast targets: the future steps that each averages, and the known prices of its period."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -16,7 +16,7 @@ from oilcast.params.base import Sampling
 type LiveSampling = Sampling | Literal["quarterly", "yearly"]
 
 # The columns that a forecast depends on. The others may use later rows, as outcomes do.
-SPAN_COLUMNS = ["row", "first", "final", "known_count", "known_sum", "nowcast_error"]
+SPAN_COLUMNS = ["row", "first_step", "last_step", "known_count", "known_sum", "nowcast_error"]
 MONTHS_PER_PERIOD = {"monthly": 1, "quarterly": 3, "yearly": 12}
 MAX_HORIZONS = {"weekly": 104, "monthly": 24, "quarterly": 8, "yearly": 2}
 # The correlation between the nowcast's errors on two days.
@@ -29,8 +29,8 @@ def build_targets(
     horizons: Iterable[int] | None = None,
     rows: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """One row for each origin and horizon, whose outcome is the mean price over steps `first` to `final`
-    and the period's known prices. Without `rows`, averages are forecast from the ends of periods.
+    """One row for each origin and horizon, whose outcome is the mean price over steps `first_step` to
+    `last_step` and the period's known prices. Without `rows`, averages are forecast from the ends of periods.
     """
     return pd.DataFrame(build_target_columns(history, sampling, horizons, rows))
 
@@ -63,18 +63,18 @@ def build_spans(
     Steps are counted from `today`: the date of `rows`, or a later one if no price lies between them.
     """
     starts = np.minimum(np.searchsorted(history.dates, previous_ends, side="right"), rows + 1)
-    first = history.calendar.count_steps(today, np.maximum(previous_ends, today)) + 1
-    final = history.calendar.count_steps(today, ends)
+    first_step = history.calendar.count_steps(today, np.maximum(previous_ends, today)) + 1
+    last_step = history.calendar.count_steps(today, ends)
     prices, errors = (np.append(0, np.cumsum(values)) for values in (history.prices, history.nowcast_errors))
     known_errors = NOWCAST_ERROR_CORRELATION * (errors[rows + 1] - errors[starts])
     return {
         "row": rows,
-        "first": first,
-        "final": final,
+        "first_step": first_step,
+        "last_step": last_step,
         "known_count": rows + 1 - starts,
         "known_sum": prices[rows + 1] - prices[starts],
         # As an error of the future steps' average that moves the period's average equally.
-        "nowcast_error": history.nowcast_errors[rows] + known_errors / (final - first + 1),
+        "nowcast_error": history.nowcast_errors[rows] + known_errors / (last_step - first_step + 1),
     }
 
 
@@ -87,7 +87,7 @@ def find_period_end(dates: np.ndarray, sampling: LiveSampling, offset: int | np.
     return (np.datetime64("1970-01") + months * MONTH).astype("datetime64[D]") - DAY
 
 
-def label_periods(targets: Sequence[pd.Timestamp], sampling: LiveSampling) -> list[str]:
+def label_periods(targets: np.ndarray, sampling: LiveSampling) -> list[str]:
     """Each target's period, such as "January 2026" or "Q1 2026"."""
     layout = {
         "daily": "{0:%a} {0.day} {0:%b %Y}",
@@ -96,7 +96,7 @@ def label_periods(targets: Sequence[pd.Timestamp], sampling: LiveSampling) -> li
         "quarterly": "Q{0.quarter} {0.year}",
         "yearly": "{0.year}",
     }[sampling]
-    return [layout.format(target) for target in targets]
+    return [layout.format(pd.Timestamp(target)) for target in targets]
 
 
 def _build_step_targets(

@@ -11,13 +11,12 @@ from pydantic import NonNegativeInt
 from oilcast.errors import FitError
 from oilcast.features.history import History
 from oilcast.models.base import Model, Steps
-from oilcast.params.base import Strict
 
 MAX_INITIAL_AR_ORDER = 20
 
 
-class Arima(Model):
-    class Settings(Strict):
+class Arima(Model["Arima.Settings"]):
+    class Settings(Model.Settings):
         max_p: NonNegativeInt = 2
         max_q: NonNegativeInt = 2
         criterion: Literal["aic", "bic"] = "bic"
@@ -93,7 +92,7 @@ def _compute_yule_walker_residuals(centered: np.ndarray, order: int) -> np.ndarr
 
 def _compute_innovations(centered: np.ndarray, ar: np.ndarray, ma: np.ndarray) -> np.ndarray:
     """The ARMA filter as a banded triangular solve, because importing scipy.signal takes a second."""
-    from scipy.linalg.lapack import dtbtrs
+    from scipy.linalg.lapack import dtbtrs  # ty: ignore[missing-module-member]
 
     band = np.broadcast_to(np.r_[1, ma][:, None], (len(ma) + 1, len(centered)))
     return dtbtrs(band, np.convolve(centered, np.r_[1, -ar])[: len(centered)], uplo="L")[0]

@@ -29,8 +29,11 @@ class Steps:
     median_weight: np.ndarray | None = None
 
 
-class Model(ABC):
-    """The public attributes that `fit` sets are saved without pickle, and restored before `predict`."""
+class Model[SettingsT: Strict = Any](ABC):
+    """The public attributes that `fit` sets are saved without pickle, and restored before `predict`.
+
+    For type checking, name the settings: `class Garch(Model["Garch.Settings"])`.
+    """
 
     class Settings(Strict):
         pass
@@ -41,7 +44,7 @@ class Model(ABC):
     replays: ClassVar[bool] = True  # False if predicting from every past origin would take too long
     extrapolates: ClassVar[bool] = False  # True if `predict` accepts more steps than `fit` was given
 
-    def __init__(self, settings: Any, seed: int) -> None:
+    def __init__(self, settings: SettingsT, seed: int) -> None:
         self.settings = settings
         self.seed = seed
         self.curves: dict[str, list[float]] = {}  # losses by epoch
@@ -56,8 +59,8 @@ class Model(ABC):
     def predict(self, history: History, origins: np.ndarray, steps: int) -> Steps:
         """Forecast from each of the rows `origins`, using no row after it."""
 
-    def uses_driver(self, name: str, spec: SeriesParams) -> bool:
-        """A driver that is not used is not part of the recipe, so their revisions cause no refit."""
+    def uses_driver(self, name: str, series_params: SeriesParams) -> bool:
+        """A driver that is not used is not part of the model spec, so their revisions cause no refit."""
         return self.uses_features
 
     def list_causes(self) -> tuple[str, ...]:
@@ -75,5 +78,5 @@ class Model(ABC):
 
 def normalize_importance(names: list[str], weights: np.ndarray) -> dict[str, float]:
     """Weights as an `importance`: absolute, and adding up to one."""
-    sizes = np.abs(np.asarray(weights, dtype=float))
-    return dict(zip(names, (sizes / (sizes.sum() or 1)).tolist(), strict=True))
+    magnitudes = np.abs(np.asarray(weights, dtype=float))
+    return dict(zip(names, (magnitudes / (magnitudes.sum() or 1)).tolist(), strict=True))

@@ -11,14 +11,13 @@ from oilcast.features.history import History
 from oilcast.models.base import Model, Steps
 from oilcast.models.levels import QUANTILE_WEIGHTS
 from oilcast.models.quantiles import interpolate_quantiles
-from oilcast.params.base import Strict
 
 PREDICTION_LENGTH = 32  # two output patches
 BATCH_SIZE = 32
 
 
-class Chronos2(Model):
-    class Settings(Strict):
+class Chronos2(Model["Chronos2.Settings"]):
+    class Settings(Model.Settings):
         checkpoint: str = "amazon/chronos-2"  # a Hugging Face repository or a directory
         context: PositiveInt = 512
 
@@ -59,8 +58,8 @@ class Chronos2(Model):
 def _load_pipeline(checkpoint: str) -> Any:
     try:
         import torch
-        from chronos import Chronos2Pipeline
-        from transformers.utils import logging
+        from chronos import Chronos2Pipeline  # ty: ignore[import-not-found]
+        from transformers.utils import logging  # ty: ignore[import-not-found]
     except ImportError:
         raise FitError(
             "chronos2 requires the chronos extra. Run `pip install '.[chronos]'` in oilcast's checkout."

@@ -81,11 +81,11 @@ def fit_curve_coefficients(history: History, rows: np.ndarray, other_means: np.n
     for index, lead in enumerate(LEADS[:-1]):
         is_known = rows + lead < len(history)
         origins = rows[is_known]
-        unit = history.volatility[origins] * np.sqrt(lead)
+        volatility = history.volatility[origins] * np.sqrt(lead)
         own_drift = other_returns[:, min(lead, other_returns.shape[1]) - 1]
-        inputs = np.column_stack([own_drift, slopes[:, index], basis])[is_known] / unit[:, None]
+        inputs = np.column_stack([own_drift, slopes[:, index], basis])[is_known] / volatility[:, None]
         returns = (history.prices[origins + lead] - history.prices[origins]) / history.bases[origins]
-        residuals = returns / unit - inputs @ coefficients[index]
+        residuals = returns / volatility - inputs @ coefficients[index]
         location = Design(INPUT_NAMES, inputs.clip(-INPUT_LIMIT, INPUT_LIMIT), PRIOR_SCALES)
         scale = Design(["level"], np.ones((len(origins), 1)), np.ones(1))
         weights = 0.5 ** ((origins[-1] - origins) / TRAINING_HALF_LIFE) / lead**0.6  # outcomes overlap

@@ -16,16 +16,15 @@ from oilcast.models.curve_drift import (
 from oilcast.models.location_scale import Design
 from oilcast.models.regression import ScaleRegression
 from oilcast.models.signals import Signals, get_cause
-from oilcast.params.base import Strict
 from oilcast.params.series import SeriesParams
 
 MIN_CORRELATION, MAX_RELATED_DRIVERS = 0.4, 3  # by the correlation of returns in the training data
 NEUTRAL_ROWS = 500
 
 
-class Ensemble(ScaleRegression):
-    class Settings(Strict):
-        half_lives: tuple[PositiveFloat, ...] = Field((500, 1500, 4500), min_length=1)  # one member each
+class Ensemble(ScaleRegression["Ensemble.Settings"]):
+    class Settings(ScaleRegression.Settings):
+        half_lives: tuple[PositiveFloat, ...] = Field((500, 1500, 4500), min_length=1)
         implied: str = "ovx"  # the driver that is the market's implied volatility, in percent a year
         looseness: PositiveFloat = 1.0  # above 1, coefficients are shrunk less
 
@@ -36,14 +35,14 @@ class Ensemble(ScaleRegression):
     # Spot and futures prices are nearer the median than the mean: the difference is the risk premium.
     median_weight = 1.0
 
-    def uses_driver(self, name: str, spec: SeriesParams) -> bool:
+    def uses_driver(self, name: str, series_params: SeriesParams) -> bool:
         # Prices already reflect a value that is published with a lag.
-        return spec.lag == 0 and spec.transform != "level"
+        return series_params.lag == 0 and series_params.transform != "level"
 
     def fit(self, history: History, steps: int) -> None:
         drivers = history.drivers
         # A series in logs is far from white noise, as returns and changes are not.
-        self.log_level_drivers = [name for name in drivers if drivers[name].autocorr() > 0.7]
+        self.log_level_drivers = [name for name in drivers.columns if drivers[name].autocorr() > 0.7]
         # Two steps at a time, since markets close at different hours.
         correlations = (
             drivers.drop(columns=self.log_level_drivers)

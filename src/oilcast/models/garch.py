@@ -9,13 +9,12 @@ from oilcast.errors import FitError
 from oilcast.features.history import History
 from oilcast.models.base import Model, Steps
 from oilcast.models.levels import LEVELS
-from oilcast.params.base import Strict
 
 INITIAL_SHAPE_PARAMETERS = {"t": [7.0], "skewt": [7.0, 0.0], "normal": []}
 
 
-class Garch(Model):
-    class Settings(Strict):
+class Garch(Model["Garch.Settings"]):
+    class Settings(Model.Settings):
         mean: Literal["constant", "zero"] = "constant"
         distribution: Literal["t", "skewt", "normal"] = "t"
 
@@ -28,18 +27,16 @@ class Garch(Model):
         from arch import arch_model
 
         returns, settings = history.returns[1:], self.settings
-        self.unit = returns.std()  # the optimiser converges best at unit variance
+        self.unit = returns.std()  # a stored name; the optimiser converges best at unit variance
         if self.unit == 0:
             raise FitError("The price is constant, so GARCH has no variance to fit.")
         variance = [0.01, 0.07] + [0.01] * self.asymmetric + [0.91]
         initial_values = [0.0] * (settings.mean == "constant") + variance
-        # Typical starting values skip arch's grid search, which runs only if they fail to converge.
+        model: Any = arch_model(
+            returns / self.unit, mean=settings.mean, o=int(self.asymmetric), dist=settings.distribution
+        )
+        # Typical starting values converge sooner. arch's own are the fallback.
         for start in (np.array(initial_values + INITIAL_SHAPE_PARAMETERS[settings.distribution]), None):
-            model: Any = arch_model(
-                returns / self.unit, mean=settings.mean, o=int(self.asymmetric), dist=settings.distribution
-            )
-            if start is not None:  # arch would still run the search, and discard its result
-                model.volatility.starting_values = lambda _: np.array(variance)
             result = model.fit(
                 disp="off", starting_values=start, show_warning=False, options={"maxiter": 300}
             )

@@ -9,12 +9,11 @@ from oilcast.features.history import History
 from oilcast.models.location_scale import Design
 from oilcast.models.regression import ScaleRegression
 from oilcast.models.signals import compute_implied_gap
-from oilcast.params.base import Strict
 from oilcast.params.series import SeriesParams
 
 
-class Har(ScaleRegression):
-    class Settings(Strict):
+class Har(ScaleRegression["Har.Settings"]):
+    class Settings(ScaleRegression.Settings):
         windows: tuple[PositiveInt, ...] = (1, 5, 22, 66)
         implied: tuple[str, ...] = ("ovx",)  # variance regressors: volatility indices, in percent a year
         half_lives: tuple[PositiveFloat, ...] = Field((5000,), min_length=1)
@@ -24,7 +23,7 @@ class Har(ScaleRegression):
         "half_lives": [[750], [2000], [5000]],
     }
 
-    def uses_driver(self, name: str, spec: SeriesParams) -> bool:
+    def uses_driver(self, name: str, series_params: SeriesParams) -> bool:
         return name in self.settings.implied
 
     def build_designs(self, history: History) -> tuple[Design, Design]:
@@ -33,7 +32,7 @@ class Har(ScaleRegression):
         for window in self.settings.windows:
             variance = squares.rolling(window, min_periods=1).mean().to_numpy() / history.volatility**2
             scale[f"realised_{window}"] = np.log(variance + 0.05) / 2, 0.5
-        for name in history.drivers:
+        for name in history.drivers.columns:
             gap = compute_implied_gap(history, name)
             scale |= {f"{name}.known": (np.isfinite(gap) * 1.0, 0.5), f"{name}.gap": (gap, 0.5)}
         return Design([], np.empty((row_count, 0)), np.empty(0)), Design.from_inputs(scale)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from oilcast.features.history import History
 from oilcast.features.returns import compute_base
 from oilcast.models.base import Model
 from oilcast.models.scaling import apply_scaling, fit_scaling
-from oilcast.params.base import Strict
 
 # A scaled target is an outlier where the volatility is estimated from few returns or from constant prices.
 BURN_IN_ROWS = 10
@@ -29,10 +28,10 @@ def _validate_leads(leads: tuple[int, ...]) -> tuple[int, ...]:
 Leads = Annotated[tuple[int, ...], AfterValidator(_validate_leads)]
 
 
-class Learner(Model):
+class Learner[SettingsT: Learner.Settings = Any](Model[SettingsT]):
     """A model with one output for each block of steps: leads=(1, 5) means step 1, then steps 2 to 5."""
 
-    class Settings(Strict):
+    class Settings(Model.Settings):
         target: Literal["scaled_returns", "returns", "levels"] = "scaled_returns"
         leads: Leads = (1, 5, 21)
         price_lags: PositiveInt = 1  # the number of inputs when target is levels
@@ -54,7 +53,7 @@ class Learner(Model):
         table = self._select_inputs(history)
         if table.empty:
             raise FitError("The model has no features. Set features.lags or features.windows in params.yaml.")
-        self.names = list(table)
+        self.names = list(table.columns)
         self.scaling = fit_scaling(table.to_numpy()[rows])
         values = (history.prices if self.settings.target == "levels" else history.returns)[rows]
         self.centre, self.spread = values.mean(), values.std() or 1.0
@@ -83,12 +82,12 @@ class Learner(Model):
 
     def to_step_means(self, outputs: np.ndarray, history: History, origins: np.ndarray) -> np.ndarray:
         """Convert the blocks' outputs to the mean return of each step."""
-        sizes = self.block_sizes[: outputs.shape[1]]
+        block_sizes = self.block_sizes[: outputs.shape[1]]
         if self.settings.target != "levels":
-            return self._expand_blocks(outputs / np.sqrt(sizes), history, origins)
+            return self._expand_blocks(outputs / np.sqrt(block_sizes), history, origins)
         prices = np.column_stack([history.prices[origins], self.centre + self.spread * outputs])
         returns = np.diff(prices, axis=1) / compute_base(prices[:, :-1], history.floors[origins, None])
-        return np.repeat(returns / sizes, sizes, axis=1)
+        return np.repeat(returns / block_sizes, block_sizes, axis=1)
 
     def to_step_volatility(self, deviations: np.ndarray, history: History, origins: np.ndarray) -> np.ndarray:
         """Convert the outputs' standard deviations to the volatility of each step."""

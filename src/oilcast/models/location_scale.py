@@ -56,8 +56,8 @@ def fit_location_scale(
         logs = z @ gamma
         scales = np.exp(logs.clip(-30, 30))
         errors = (outcome - x @ beta) / scales
-        sizes = np.r_[beta / location.prior, gamma / scale.prior]
-        loss = weights @ (logs + (NU + 1) / 2 * np.log1p(errors**2 / NU)) + 2 * np.log1p(sizes**2 / 3).sum()
+        ratios = np.r_[beta / location.prior, gamma / scale.prior]
+        loss = weights @ (logs + (NU + 1) / 2 * np.log1p(errors**2 / NU)) + 2 * np.log1p(ratios**2 / 3).sum()
         return loss, scales, errors
 
     loss, scales, errors = evaluate_loss(beta, gamma)

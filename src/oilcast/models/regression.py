@@ -4,6 +4,7 @@ from abc import abstractmethod
 from itertools import pairwise
 
 import numpy as np
+from pydantic import PositiveFloat
 
 from oilcast.features.history import History
 from oilcast.models.base import Model, Steps, normalize_importance
@@ -17,8 +18,11 @@ MIN_BLOCK_COUNT = 10
 SHAPE_HALF_LIFE = 4000
 
 
-class ScaleRegression(Model):
+class ScaleRegression[SettingsT: ScaleRegression.Settings](Model[SettingsT]):
     """Returns are measured in the history's own volatility estimate, which the regressions then correct."""
+
+    class Settings(Model.Settings):
+        half_lives: tuple[PositiveFloat, ...]  # one member each
 
     uses_features = False
 
@@ -28,9 +32,13 @@ class ScaleRegression(Model):
 
     def fit(self, history: History, steps: int) -> None:
         location, scale = self.build_designs(history)
-        returns, unit = history.returns, history.volatility
+        returns, volatility = history.returns, history.volatility
         rows = np.arange(min(60, len(history) // 10), len(history) - 1)
-        outcome, x, z = returns[rows + 1] / unit[rows], location.select_rows(rows), scale.select_rows(rows)
+        outcome, x, z = (
+            returns[rows + 1] / volatility[rows],
+            location.select_rows(rows),
+            scale.select_rows(rows),
+        )
         half_lives = self.settings.half_lives
         members = [
             fit_location_scale(outcome, x, z, _compute_decay_weights(rows, half_life))
@@ -58,11 +66,15 @@ class ScaleRegression(Model):
         location, scale = (design.values[origins] for design in self.build_designs(history))
         return self.apply_coefficients(location, scale, history.volatility[origins])
 
-    def apply_coefficients(self, location: np.ndarray, scale: np.ndarray, unit: np.ndarray) -> Steps:
-        sizes = np.diff(LEADS[: len(self.betas)], prepend=0)
-        mean = np.column_stack([location @ beta for beta in self.betas]) * unit[:, None] / np.sqrt(sizes)
-        volatility = np.exp(np.column_stack([scale @ gamma for gamma in self.gammas])) * unit[:, None]
-        return Steps(np.repeat(mean, sizes, axis=1), np.repeat(volatility, sizes, axis=1), self.shape)
+    def apply_coefficients(self, location: np.ndarray, scale: np.ndarray, volatility: np.ndarray) -> Steps:
+        block_sizes = np.diff(LEADS[: len(self.betas)], prepend=0)
+        mean = (
+            np.column_stack([location @ beta for beta in self.betas])
+            * volatility[:, None]
+            / np.sqrt(block_sizes)
+        )
+        scales = np.exp(np.column_stack([scale @ gamma for gamma in self.gammas])) * volatility[:, None]
+        return Steps(np.repeat(mean, block_sizes, axis=1), np.repeat(scales, block_sizes, axis=1), self.shape)
 
     def _fit_block(
         self,
@@ -73,7 +85,7 @@ class ScaleRegression(Model):
         location: Design,
         scale: Design,
     ) -> None:
-        size, x, z = lead - previous_lead, location.select_rows(rows), scale.select_rows(rows)
+        block_size, x, z = lead - previous_lead, location.select_rows(rows), scale.select_rows(rows)
         block = (
             history.returns[rows[:, None] + np.arange(previous_lead + 1, lead + 1)]
             / history.volatility[rows, None]
@@ -81,14 +93,16 @@ class ScaleRegression(Model):
         weights = _compute_decay_weights(rows, max(self.settings.half_lives))
         # The block's realised volatility estimates its scale much more precisely than its sum does.
         realised = np.sqrt(np.mean(block**2, axis=1) + 0.01)
-        weighted = z.values.T * weights / (0.12 * size)  # the variance of its log, over overlapping blocks
+        weighted = (
+            z.values.T * weights / (0.12 * block_size)
+        )  # the variance of its log, over overlapping blocks
         gamma = np.linalg.solve(weighted @ z.values + np.diag(z.prior**-2), weighted @ np.log(realised))
         gamma[0] += np.log(np.average((realised / np.exp(z.values @ gamma)) ** 2, weights=weights)) / 2
         beta = np.zeros(len(x.prior))
         if lead <= MAX_MEAN_LEAD:
             level = Design(["level"], np.ones((len(rows), 1)), np.ones(1))
             beta, _ = fit_location_scale(
-                block.sum(axis=1) / np.sqrt(size), x.scale_prior(2), level, weights * 2 / size
+                block.sum(axis=1) / np.sqrt(block_size), x.scale_prior(2), level, weights * 2 / block_size
             )
         self.betas.append(MEAN_SHRINKAGE * beta)
         self.gammas.append(gamma)

@@ -47,15 +47,15 @@ class Signals:
         self, history: History, related: list[str], log_level_drivers: list[str], implied: str, first_row: int
     ) -> None:
         self.history, self.first_row, self.rows = history, first_row, slice(first_row, None)
-        self.unit = history.volatility[self.rows]
+        self.volatility = history.volatility[self.rows]
         self.location: dict[str, tuple[np.ndarray, float]] = {}
-        self.scale: dict[str, tuple[np.ndarray, float]] = {"level": (np.ones(len(self.unit)), 1.0)}
-        self.sizes = {
-            half_life: self._compute_log_size(history.returns, half_life)
+        self.scale: dict[str, tuple[np.ndarray, float]] = {"level": (np.ones(len(self.volatility)), 1.0)}
+        self.absolute_returns = {
+            half_life: self._compute_log_absolute_mean(history.returns, half_life)
             for half_life in (1.5, 5, 20, 100, 500)
         }
         self._add_own_features()
-        drivers = dict(zip(history.drivers, history.drivers.to_numpy().T, strict=True))
+        drivers = dict(zip(history.drivers.columns, history.drivers.to_numpy().T, strict=True))
         for name, values in drivers.items():
             if name in related:
                 self._add_related_features(name, values)
@@ -78,17 +78,19 @@ class Signals:
     def _add_own_features(self) -> None:
         history, returns, rows = self.history, self.history.returns, self.rows
         half_life: float
-        self._add_location_feature("return", returns[rows] / self.unit)
-        self._add_location_feature("return_before", shift_rows(returns)[rows] / self.unit)
+        self._add_location_feature("return", returns[rows] / self.volatility)
+        self._add_location_feature("return_before", shift_rows(returns)[rows] / self.volatility)
         for half_life in (5, 20, 100):
             self._add_location_feature(f"trend_{half_life}", self._compute_trend(half_life))
-        for half_life, size in self.sizes.items():
-            self._add_scale_feature(f"size_{half_life}", size)
+        for half_life, absolute_mean in self.absolute_returns.items():
+            self._add_scale_feature(f"size_{half_life}", absolute_mean)
         for half_life in (2, 10, 50):
             self._add_scale_feature(
                 f"leverage_{half_life}", 0.3 * self._compute_trend(half_life).clip(-INPUT_LIMIT, INPUT_LIMIT)
             )
-        self._add_scale_feature("falls", self._compute_log_size(2 * np.minimum(returns, 0), 10))
+        self._add_scale_feature(
+            "downside_volatility", self._compute_log_absolute_mean(2 * np.minimum(returns, 0), 10)
+        )
         if history.frequency == "daily":
             days_to_next = history.frame["days_to_next"].to_numpy()[rows]
             self._add_scale_feature("days_to_next", np.log(days_to_next))
@@ -97,13 +99,13 @@ class Signals:
                 self._add_scale_feature(day, np.is_busday(next_dates, weekmask=day) * 1.0)
 
     def _add_related_features(self, name: str, driver_returns: np.ndarray) -> None:
-        unit, rows, spread = self.unit, self.rows, driver_returns - self.history.returns
+        volatility, rows, spread = self.volatility, self.rows, driver_returns - self.history.returns
         known = _mark_new_prices(driver_returns[rows])
         half_life: float
-        self._add_location_feature(f"{name}.return", driver_returns[rows] / unit)
-        self._add_location_feature(f"{name}.return_before", shift_rows(driver_returns)[rows] / unit)
+        self._add_location_feature(f"{name}.return", driver_returns[rows] / volatility)
+        self._add_location_feature(f"{name}.return_before", shift_rows(driver_returns)[rows] / volatility)
         gaps = {
-            half_life: known * compute_decayed_sum(spread, half_life, self.first_row) / unit
+            half_life: known * compute_decayed_sum(spread, half_life, self.first_row) / volatility
             for half_life in (0.7, 2, 10, 50)
         }
         for half_life in (2, 10, 50):
@@ -116,14 +118,17 @@ class Signals:
         self._add_location_feature(f"{name}.fresh_spread", gaps[0.7])
         self._add_scale_feature(f"{name}.spread", 0.3 * np.abs(gap))
         for half_life in (1.5, 5, 20):
-            excess = self._compute_log_size(driver_returns, half_life) - self.sizes[half_life]
+            excess = (
+                self._compute_log_absolute_mean(driver_returns, half_life) - self.absolute_returns[half_life]
+            )
             self._add_scale_feature(f"{name}.size_{half_life}", known * excess)
         self._add_scale_feature(
-            f"{name}.leverage", 0.3 * (driver_returns[rows] / unit).clip(-INPUT_LIMIT, INPUT_LIMIT)
+            f"{name}.leverage", 0.3 * (driver_returns[rows] / volatility).clip(-INPUT_LIMIT, INPUT_LIMIT)
         )
         self._add_scale_feature(
             f"{name}.spread_volatility_ratio",
-            known * (self._compute_log_size(spread, 5) - self._compute_log_size(spread, 100)),
+            known
+            * (self._compute_log_absolute_mean(spread, 5) - self._compute_log_absolute_mean(spread, 100)),
         )
 
     def _add_implied_features(self, name: str) -> None:
@@ -131,33 +136,42 @@ class Signals:
         known = np.where(np.isnan(gap[self.rows]), np.nan, 1.0)
         self.scale[f"{name}.known"] = known, WIDE_PRIOR
         self.scale[f"{name}.gap"] = gap[self.rows], WIDE_PRIOR
-        premium = gap - self._compute_log_size(self.history.returns, 20, all_rows=True)
+        premium = gap - self._compute_log_absolute_mean(self.history.returns, 20, all_rows=True)
         self._add_scale_feature(f"{name}.premium", known * compute_ewma(premium, 100, self.first_row))
-        # Past sizes matter less beside implied volatility, and get their weight back if it stops.
-        for half_life, size in self.sizes.items():
-            self._add_scale_feature(f"{name}.size_{half_life}", known * size)
+        # Past absolute returns matter less beside implied volatility, and get their weight back if it stops.
+        for half_life, absolute_mean in self.absolute_returns.items():
+            self._add_scale_feature(f"{name}.size_{half_life}", known * absolute_mean)
 
     def _add_lead_feature(self, related_returns: list[np.ndarray]) -> None:
         """A ridge regression, solved at each step because the lead of one price over another varies."""
-        returns, unit, drivers = self.history.returns, self.history.volatility, np.array(related_returns)
+        returns, volatility, drivers = (
+            self.history.returns,
+            self.history.volatility,
+            np.array(related_returns),
+        )
         spreads = _mark_new_prices(drivers) * compute_decayed_sum(drivers - returns, 2) / np.sqrt(2)
-        inputs = (np.concatenate([drivers, spreads]) / unit).clip(-INPUT_LIMIT, INPUT_LIMIT)
+        inputs = (np.concatenate([drivers, spreads]) / volatility).clip(-INPUT_LIMIT, INPUT_LIMIT)
         inputs[np.isnan(inputs)] = 0
-        lagged_inputs, outcome = shift_rows(inputs, 0), (returns / shift_rows(unit, np.inf)).clip(-2.5, 2.5)
+        lagged_inputs, outcome = (
+            shift_rows(inputs, 0),
+            (returns / shift_rows(volatility, np.inf)).clip(-2.5, 2.5),
+        )
         products = compute_decayed_products(
             np.vstack([lagged_inputs, outcome]), lagged_inputs, LEAD_HALF_LIFE, self.first_row
         ).T
         weights = np.linalg.solve(products[..., :-1] + LEAD_PENALTY * np.eye(len(inputs)), products[..., -1:])
         self.location["lead"] = (weights[..., 0] * inputs[:, self.rows].T).sum(axis=1), WIDE_PRIOR / 2
 
-    def _compute_log_size(self, changes: np.ndarray, half_life: float, all_rows: bool = False) -> np.ndarray:
+    def _compute_log_absolute_mean(
+        self, changes: np.ndarray, half_life: float, all_rows: bool = False
+    ) -> np.ndarray:
         first_row = 0 if all_rows else self.first_row
-        size = compute_ewma(np.abs(changes), half_life, first_row)
-        return np.log(size / self.history.volatility[first_row:] + 0.15)
+        absolute_mean = compute_ewma(np.abs(changes), half_life, first_row)
+        return np.log(absolute_mean / self.history.volatility[first_row:] + 0.15)
 
     def _compute_trend(self, half_life: float) -> np.ndarray:
         mean = compute_ewma(self.history.returns, half_life, self.first_row)
-        return mean / self.unit * np.sqrt(3 * half_life)
+        return mean / self.volatility * np.sqrt(3 * half_life)
 
     def _add_location_feature(self, name: str, values: np.ndarray) -> None:
         self.location[name] = values, LOCATION_PRIOR

@@ -15,7 +15,7 @@ Fraction = Annotated[float, Field(gt=0, le=1)]
 AtLeastTwo = Annotated[int, Field(ge=2)]
 
 
-class Tabular(Learner):
+class Tabular[SettingsT: Learner.Settings](Learner[SettingsT]):
     # Overlapping targets are autocorrelated, and flexible estimators overfit them.
     uses_overlapping_targets: ClassVar[bool] = False
 
@@ -47,7 +47,7 @@ class Tabular(Learner):
         return Steps(self.to_step_means(outputs.astype(float), history, origins))
 
 
-class Linear(Tabular):
+class Linear[SettingsT: Learner.Settings = Any](Tabular[SettingsT]):
     space: ClassVar[dict[str, Any]] = {"target": ["scaled_returns", "returns"]}
     uses_overlapping_targets = True
 
@@ -67,7 +67,7 @@ class Linear(Tabular):
         return estimator[1:]
 
 
-class Ridge(Linear):
+class Ridge(Linear["Ridge.Settings"]):
     class Settings(Learner.Settings):
         alpha: PositiveFloat = 10000.0
 
@@ -80,7 +80,7 @@ class Ridge(Linear):
         return linear_model.Ridge(self.settings.alpha * block_size)
 
 
-class Svr(Tabular):
+class Svr(Tabular["Svr.Settings"]):
     class Settings(Learner.Settings):
         c: PositiveFloat = 0.03
         epsilon: NonNegativeFloat = 0.5
@@ -113,7 +113,7 @@ class Svr(Tabular):
         return estimator["offset"] + np.einsum("ij,j->i", kernel, estimator["weights"])
 
 
-class Trees(Tabular):
+class Trees[SettingsT: Trees.Settings](Tabular[SettingsT]):
     class Settings(Learner.Settings):
         trees: PositiveInt = 60
         depth: PositiveInt = 3
@@ -128,7 +128,11 @@ class Trees(Tabular):
     }
 
 
-class ScikitTrees(Trees):
+class ScikitTrees[SettingsT: ScikitTrees.Settings](Trees[SettingsT]):
+    class Settings(Trees.Settings):
+        min_split: AtLeastTwo = 2
+        columns: Fraction = 0.3
+
     def apply_estimator(self, estimator: TreeArrays, inputs: np.ndarray) -> np.ndarray:
         return predict_trees(estimator, inputs)
 
@@ -147,12 +151,10 @@ class ScikitTrees(Trees):
         }
 
 
-class RandomForest(ScikitTrees):
-    class Settings(Trees.Settings):
+class RandomForest(ScikitTrees["RandomForest.Settings"]):
+    class Settings(ScikitTrees.Settings):
         depth: PositiveInt = 6
-        min_split: AtLeastTwo = 2
         rows: Fraction = 0.3
-        columns: Fraction = 0.3
         bootstrap: bool = True
 
     def fit_estimator(self, inputs: np.ndarray, target: np.ndarray, block_size: int) -> TreeArrays:
@@ -169,10 +171,8 @@ class RandomForest(ScikitTrees):
         }
 
 
-class Gbm(ScikitTrees):
-    class Settings(Trees.Settings):
-        min_split: AtLeastTwo = 2
-        columns: Fraction = 0.3
+class Gbm(ScikitTrees["Gbm.Settings"]):
+    class Settings(ScikitTrees.Settings):
         learning_rate: Fraction = 0.02
 
     space: ClassVar[dict[str, Any]] = Trees.space | {
@@ -188,7 +188,7 @@ class Gbm(ScikitTrees):
         return trees | {"importance": regressor.feature_importances_}
 
 
-class Xgboost(Trees):
+class Xgboost(Trees["Xgboost.Settings"]):
     class Settings(Trees.Settings):
         trees: PositiveInt = 30
         learning_rate: Fraction = 0.03

@@ -8,13 +8,12 @@ from pydantic import PositiveInt
 from oilcast.features.history import History
 from oilcast.models.base import Model, Steps, normalize_importance
 from oilcast.models.scaling import apply_scaling, fit_scaling
-from oilcast.params.base import Strict
 
 MIN_ROWS_PER_COEFFICIENT = 5
 
 
-class Var(Model):
-    class Settings(Strict):
+class Var(Model["Var.Settings"]):
+    class Settings(Model.Settings):
         max_lags: PositiveInt = 5
         criterion: Literal["aic", "bic"] = "bic"
 

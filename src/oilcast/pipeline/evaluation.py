@@ -13,7 +13,7 @@ from oilcast.evaluation import breakdown
 from oilcast.evaluation.diagnostics import MIN_ROWS, diagnose_market
 from oilcast.features.history import History
 from oilcast.production.promotion.evidence import (
-    Evidence,
+    StoredBacktests,
     concatenate_tables,
     get_last_month_end,
     list_fit_failures,
@@ -31,7 +31,7 @@ def save_comparison(context: Context) -> None:
     outputs = Outputs(context.require_workspace())
     boards, skills, calibrations = [], [], []
     for market in outputs.list_markets():
-        evidence = Evidence(outputs, market, context.cache)
+        evidence = StoredBacktests(outputs, market, context.cache)
         boards.append(evidence.leaderboard)
         skills.append(evidence.load_table("skill plot", partial(_build_skill_plot, evidence)))
         calibrations.append(
@@ -77,7 +77,7 @@ def save_diagnostics(context: Context) -> None:
     write_json(outputs.diagnostics, diagnose_histories(histories, load_diagnostics).diagnostics)
 
 
-def _build_skill_plot(evidence: Evidence) -> pd.DataFrame:
+def _build_skill_plot(evidence: StoredBacktests) -> pd.DataFrame:
     if not evidence.comparisons or not (benchmark := evidence.comparisons[0].benchmark):
         return pd.DataFrame()
     skill = breakdown.compute_cumulative_skill(evidence.comparisons[0], benchmark)
@@ -85,7 +85,7 @@ def _build_skill_plot(evidence: Evidence) -> pd.DataFrame:
     return _unpivot_models(skill.iloc[::-stride].iloc[::-1], evidence.market, "skill")
 
 
-def _build_calibration_plot(evidence: Evidence) -> pd.DataFrame:
+def _build_calibration_plot(evidence: StoredBacktests) -> pd.DataFrame:
     if not evidence.comparisons:
         return pd.DataFrame()
     return _unpivot_models(

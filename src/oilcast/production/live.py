@@ -224,7 +224,7 @@ def _get_known_snapshot(context: Context, options: LiveOptions) -> Snapshot:
 def _load_champion(
     context: Context, version: Version, model_spec: ModelSpec, history: History, snapshot: Snapshot
 ) -> Predictor | None:
-    """The registered fit, or None if the recipe must be fitted again for this origin."""
+    """The registered fit, or None if the model spec must be fitted again for this origin."""
     observed_date = history.dates[history.observed_count - 1].item()
     if observed_date <= version.fitted_until:
         if version.tuned_until and observed_date < version.tuned_until:

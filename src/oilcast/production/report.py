@@ -15,7 +15,7 @@ from oilcast.production.live import LiveModel
 from oilcast.production.monitoring.checks import CheckResult
 from oilcast.production.monitoring.ledger import list_ledger_files
 from oilcast.production.monitoring.monitor import run_checks
-from oilcast.production.promotion.evidence import Evidence
+from oilcast.production.promotion.evidence import StoredBacktests
 from oilcast.production.report_evidence import (
     RealTimeRecord,
     build_evidence_sections,
@@ -47,7 +47,7 @@ class Report:
 
     context: Context
     forecasts: Mapping[str, MarketForecast]
-    evidence: Mapping[str, Evidence]
+    evidence: Mapping[str, StoredBacktests]
     findings: Sequence[CheckResult]  # the monitor's
 
     @classmethod

@@ -18,7 +18,7 @@ from oilcast.evaluation.metrics import is_covered
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.models.catalog import BUILT_IN
 from oilcast.params import Params
-from oilcast.production.promotion.evidence import Evidence, list_fit_failures
+from oilcast.production.promotion.evidence import StoredBacktests, list_fit_failures
 from oilcast.production.report_outlook import MarketForecast
 from oilcast.reporting.background import build_data_section, build_market_sections
 from oilcast.reporting.page import Paragraphs, Section, render_sections
@@ -36,7 +36,7 @@ class RealTimeRecord(NamedTuple):
     coverage_80: float | None = None  # the champion's, one day ahead
 
 
-def list_evidence(context: Context) -> dict[str, Evidence]:
+def list_evidence(context: Context) -> dict[str, StoredBacktests]:
     """By market. Empty until every model of params.yaml has a backtest."""
     if context.workspace is None or context.data is not None:
         return {}
@@ -47,12 +47,12 @@ def list_evidence(context: Context) -> dict[str, Evidence]:
     ]
     if not all(path.exists() for path in required):
         return {}
-    return {market: Evidence(outputs, market, context.cache) for market in outputs.list_markets()}
+    return {market: StoredBacktests(outputs, market, context.cache) for market in outputs.list_markets()}
 
 
 def build_evidence_sections(
     context: Context,
-    evidence_by_market: Mapping[str, Evidence],
+    evidence_by_market: Mapping[str, StoredBacktests],
     forecasts: Mapping[str, MarketForecast],
     real_time_records: Mapping[str, RealTimeRecord],
 ) -> list[Markup]:
@@ -94,7 +94,9 @@ def build_evidence_sections(
 
 
 def load_real_time_records(
-    context: Context, evidence_by_market: Mapping[str, Evidence], forecasts: Mapping[str, MarketForecast]
+    context: Context,
+    evidence_by_market: Mapping[str, StoredBacktests],
+    forecasts: Mapping[str, MarketForecast],
 ) -> dict[str, RealTimeRecord]:
     """For the daily markets with a release schedule."""
     return {
@@ -107,7 +109,7 @@ def load_real_time_records(
 
 
 def _render_records(
-    evidence: Evidence,
+    evidence: StoredBacktests,
     highlighted: Mapping[str, str],
     unit: str,
     descriptions: Mapping[str, str],
@@ -132,7 +134,9 @@ def _render_records(
     return render_sections(sections).encode()
 
 
-def _load_real_time_record(context: Context, evidence: Evidence, model_spec: ModelSpec) -> RealTimeRecord:
+def _load_real_time_record(
+    context: Context, evidence: StoredBacktests, model_spec: ModelSpec
+) -> RealTimeRecord:
     """The last REAL_TIME_YEARS of the scored backtest, for the champion and garch."""
     unit = context.params.get_series(model_spec.market).unit or UNKNOWN_UNIT
 

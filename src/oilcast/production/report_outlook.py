@@ -12,7 +12,7 @@ from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import LiveSampling
 from oilcast.production.live import LiveModel, LiveOptions, list_live_tasks
 from oilcast.production.monitoring.ledger import DamagedLedgerError, read_ledger
-from oilcast.production.promotion.evidence import Evidence
+from oilcast.production.promotion.evidence import StoredBacktests
 from oilcast.reporting.forecast_text import list_warnings
 from oilcast.reporting.outlook import BASELINE_COLUMNS, Outlook
 from oilcast.tracking.registry import Registry
@@ -36,7 +36,7 @@ class MarketForecast:
         return next(iter(self.models.values()))
 
 
-def forecast_markets(context: Context, evidence: Mapping[str, Evidence]) -> dict[str, MarketForecast]:
+def forecast_markets(context: Context, evidence: Mapping[str, StoredBacktests]) -> dict[str, MarketForecast]:
     """A market without a champion is forecast by its leaderboard's first model, or else by garch."""
     champions = Registry(Store(context.require_workspace())).list_active_champions()
     forecasts, errors = {}, []
@@ -67,7 +67,7 @@ def forecast_markets(context: Context, evidence: Mapping[str, Evidence]) -> dict
 def build_outlook(
     context: Context,
     forecast: MarketForecast,
-    evidence: Evidence | None,
+    evidence: StoredBacktests | None,
     conditional: pd.DataFrame | None = None,
 ) -> Outlook:
     """`conditional` holds the market's forecasts under a scenario."""
@@ -115,7 +115,7 @@ def _describe_source(model: LiveModel) -> str:
 
 
 def _list_outlook_warnings(
-    context: Context, forecast: MarketForecast, evidence: Evidence | None
+    context: Context, forecast: MarketForecast, evidence: StoredBacktests | None
 ) -> list[str]:
     market, warnings = forecast.model.market, list_warnings(forecast.table)
     fits = evidence.outputs.read_fits() if evidence else {}

@@ -16,7 +16,7 @@ FORECASTING_CODE = (
 
 @cache
 def hash_forecasting_code() -> str:
-    """The code that turns series into fits and forecasts. A recipe adds its model's own libraries."""
+    """The code that turns series into fits and forecasts. A model spec adds its model's own libraries."""
     sources = [hash_path(PACKAGE_DIRECTORY / name, "*.py") for name in FORECASTING_CODE]
     return hash_values(sources, hash_libraries("holidays", "numpy", "pandas", "scipy"))
 

@@ -90,7 +90,7 @@ def compute_benchmark_losses(context: Context, history: History, outcomes: pd.Da
     if outcomes.empty:
         return losses
     targets = outcomes[[*FORECAST_KEY, *SPAN_COLUMNS, "target", "actual"]]
-    targets = targets.astype(dict.fromkeys(["row", "first", "final", "known_count"], int)).assign(
+    targets = targets.astype(dict.fromkeys(["row", "first_step", "last_step", "known_count"], int)).assign(
         last=outcomes["origin_price"]
     )
     shifted_outcomes = (outcomes["actual"] - outcomes["last"] + outcomes["origin_price"]).to_numpy()

@@ -1,4 +1,4 @@
-"""One market's recipes, with the backtests, audits and fits that promotion needs. All are computed lazily."""
+"""One market's candidates, with the backtests, audits and fits that promotion needs, computed lazily."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -130,7 +130,7 @@ class CandidateSet:
             spec = ModelSpec.from_params("garch", self.market, self.context.snapshot, params)
             self.specs[spec.id], benchmark = spec, Candidate("garch", spec.id)
         settings = params.model_dump(mode="json", include={"gate", "backtest"})
-        # The first curve causes a contest. Without one the key is that of earlier releases.
+        # The first curve causes a gate run. Without one the key is that of earlier releases.
         evaluation_key = hash_values(
             self.year, settings | ({"curve": True} if self.has_current_curve else {})
         )

@@ -25,7 +25,7 @@ NO_CUTOFF = np.datetime64("9999-12-31")
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class StoredBacktests:
     outputs: Outputs
     market: str
     cache: Cache
@@ -50,10 +50,7 @@ class Evidence:
 
     def load_result(self, name: Any, compute: Callable[[], bytes]) -> bytes:
         """`name` identifies the computation, and every input of it other than the backtests."""
-        key = hash_values("evidence", name, hash_package_code(), self.identity)
-        if (content := self.cache.get(key)) is None:
-            self.cache.put(key, content := compute())
-        return content
+        return self.cache.get_or_compute(("evidence", name, hash_package_code(), self.identity), compute)
 
     def load_table(self, name: Any, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
         return pd.read_parquet(io.BytesIO(self.load_result(name, lambda: compute().to_parquet())))
@@ -65,12 +62,10 @@ class Evidence:
         statuses = [
             (file, (status := file.stat()).st_size, status.st_mtime_ns, status.st_ino) for file in files
         ]
-        key = hash_values(
-            "evidence identity", statuses, self.outputs.params.backtest.end, hash_package_code()
+        inputs = ("evidence identity", statuses, self.outputs.params.backtest.end, hash_package_code())
+        return json.loads(
+            self.cache.get_or_compute(inputs, lambda: json.dumps(self._compute_identity()).encode())
         )
-        if (content := self.cache.get(key)) is None:
-            self.cache.put(key, content := json.dumps(self._compute_identity()).encode())
-        return json.loads(content)
 
     def _compute_identity(self) -> list[str]:
         import pyarrow.parquet as pq

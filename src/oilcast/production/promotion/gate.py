@@ -18,20 +18,20 @@ INCUMBENT_LABEL = ""  # not its model name, since a candidate can be the same mo
 SHORT_CURVE_MAX_RATIO, MIN_CURVE_COVERAGE = 1.02, 0.5
 
 
-class Comparison(NamedTuple):
+class HorizonScore(NamedTuple):
     crps_ratio: float
     pvalue: float
 
 
 @dataclass(frozen=True)
-class Evidence:
+class GateStatistics:
     """A candidate's statistics against the incumbent."""
 
     outcome_count: int
     candidate_count: int
     p_better: float
     p_better_holm: float
-    comparisons: Mapping[Sampling, Mapping[int, Comparison]]  # by horizon; the alternative is "worse"
+    comparisons: Mapping[Sampling, Mapping[int, HorizonScore]]  # by horizon; the alternative is "worse"
     coverage: Mapping[float, float]
     max_mean_ratio: float | None = None  # set if it uses a current curve that the incumbent ignores
     audit: str | None = None
@@ -62,7 +62,7 @@ class GateResult:
     challenger: str | None  # None if no contest was possible
     promoted: bool
     reason: str
-    evidence: Evidence | None = None
+    evidence: GateStatistics | None = None
 
 
 def compute_coverage(table: pd.DataFrame, sampling: Sampling, gate: GateParams) -> dict[float, float]:
@@ -114,7 +114,7 @@ def select_challenger(
     results, max_mean_ratio = [], 1.0 if curve_coverage >= MIN_CURVE_COVERAGE else SHORT_CURVE_MAX_RATIO
     # If the best candidate is disqualified, the next one can still be promoted.
     for name in sorted(one_step, key=lambda name: (name not in curve_candidates, one_step[name].crps_ratio)):
-        evidence = Evidence(
+        evidence = GateStatistics(
             outcome_count,
             len(candidates),
             one_step[name].pvalue,
@@ -137,7 +137,7 @@ def select_lowest_crps(tables: Mapping[str, pd.DataFrame], sampling: Sampling) -
 
 def _evaluate_candidate(
     name: str,
-    evidence: Evidence,
+    evidence: GateStatistics,
     sampling: Sampling,
     gate: GateParams,
     find_audit_failure: Callable[[str], str | None],
@@ -180,7 +180,8 @@ def _align_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]
     ]
     aligned = align_outcomes(pd.concat(keys, ignore_index=True))
     return {
-        name: table.take(aligned["row_index"][aligned["model"] == name]) for name, table in tables.items()
+        name: table.take(aligned["row_index"][aligned["model"] == name].to_numpy())
+        for name, table in tables.items()
     }
 
 
@@ -190,8 +191,8 @@ def _select_rows(table: pd.DataFrame, sampling: Sampling, horizon: int) -> pd.Da
 
 def _compare_all_horizons(
     table: pd.DataFrame, incumbent: pd.DataFrame
-) -> dict[Sampling, dict[int, Comparison]]:
-    comparisons: dict[Sampling, dict[int, Comparison]] = {}
+) -> dict[Sampling, dict[int, HorizonScore]]:
+    comparisons: dict[Sampling, dict[int, HorizonScore]] = {}
     for sampling, horizon in incumbent[["sampling", "horizon"]].drop_duplicates().itertuples(index=False):
         if len(_select_rows(table, sampling, horizon)):
             comparison = _compare_crps(table, incumbent, sampling, horizon, "greater")
@@ -201,10 +202,10 @@ def _compare_all_horizons(
 
 def _compare_crps(
     table: pd.DataFrame, incumbent: pd.DataFrame, sampling: Sampling, horizon: int, alternative: str
-) -> Comparison:
+) -> HorizonScore:
     rows = _select_rows(table, sampling, horizon)
     losses, incumbent_losses = crps(rows), crps(_select_rows(incumbent, sampling, horizon))
     pvalue = run_diebold_mariano_test(losses, incumbent_losses, count_overlap(rows), alternative).pvalue
-    return Comparison(
+    return HorizonScore(
         float(losses.mean() / incumbent_losses.mean()), 1.0 if np.isnan(pvalue) else float(pvalue)
     )

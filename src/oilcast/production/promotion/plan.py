@@ -107,7 +107,7 @@ def list_challengers(state: MarketState) -> list[Candidate]:
 
 
 def is_evaluation_due(state: MarketState) -> bool:
-    """Only for a new recipe, year or gate, because repeated tests would eventually pass by chance."""
+    """Only for a new model spec, year or gate, because repeated tests would eventually pass by chance."""
     required = {state.evaluation_key, *(candidate.spec_id for candidate in list_challengers(state))}
     return not required <= _get_evaluated(state)
 
@@ -161,10 +161,10 @@ def plan_rollback(
     versions: Mapping[Sampling, Sequence[Version]],
     other_spec_ids: Collection[str] = (),
 ) -> Plan:
-    """Restore the recipe that preceded the first model's champion, in every model that has a version of it.
+    """Restore the model spec that preceded the first model's champion, in each model that has it.
 
     `versions` are all of each model's, oldest first. Every model must have a champion.
-    `other_recipe_ids` are the champions of the market's samplings that are not rolled back.
+    `other_spec_ids` are the champions of the market's samplings that are not rolled back.
     """
     first_sampling, first_model = next(iter(models.items()))
     assert first_model.champion is not None
@@ -173,7 +173,7 @@ def plan_rollback(
     if not history:
         raise OilcastError(f"{first_model.name} has had no champion before {rejected.model}.")
     restored = Candidate.from_version(history[-1])
-    # Exclude the name if possible, since a new driver or a new search gives the model another recipe id.
+    # Exclude the name if possible, since a new driver or a new search gives the model another model spec id.
     exclusion = rejected.spec_id if rejected.model == restored.model else rejected.model
     pinned = any(spec_id != restored.spec_id for spec_id in other_spec_ids)
     updates, records, messages = [], {}, []
@@ -202,7 +202,7 @@ def plan_rollback(
 
 
 def _list_previous_champions(model: RegisteredModel, versions: Sequence[Version]) -> list[Version]:
-    """Oldest first, without deleted versions or trailing ones of the champion's own recipe."""
+    """Oldest first, without deleted versions or trailing ones of the champion's own model spec."""
     by_number = {version.number: version for version in versions}
     history = [by_number[number] for number in model.record.previous_champions if number in by_number]
     while history and model.champion and history[-1].spec_id == model.champion.spec_id:
@@ -211,7 +211,7 @@ def _list_previous_champions(model: RegisteredModel, versions: Sequence[Version]
 
 
 def _get_evaluated(state: MarketState) -> frozenset[str]:
-    """What earlier contests settled. Another evaluation key or an invalid champion voids it."""
+    """What earlier gate runs settled. Another evaluation key or an invalid champion voids it."""
     evaluated = next(iter(state.models.values())).record.evaluated
     is_invalidated = get_market_champion(state) is None or any(
         check.status is FitStatus.INVALID for check in state.checks.values()
@@ -254,7 +254,7 @@ def _plan_gate_result(
     record: PromotionRecord,
     result: GateResult,
 ) -> tuple[list[AliasUpdate], PromotionRecord]:
-    """A contest ends a manual override, unless a rollback excluded the winner from this sampling."""
+    """A gate run ends a manual override, unless a rollback excluded the winner from this sampling."""
     incumbent = get_incumbent(state)
     assert incumbent is not None and result.evidence is not None
     challenger = next(candidate for candidate in state.candidates if candidate.model == result.challenger)

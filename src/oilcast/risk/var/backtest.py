@@ -100,7 +100,9 @@ def backtest_book(
 
     def create_walk_forward(model_spec: ModelSpec) -> WalkForward:
         walk_forward = WalkForward(model_spec, histories[model_spec.market], context.cache, executor)
-        if not models[model_spec.market].predictor.record.empty:  # a point model's years share earlier fits
+        if not models[
+            model_spec.market
+        ].predictor.out_of_sample_means.empty:  # a point model's years share earlier fits
             walk_forward.prepare_fits(years)
         return walk_forward
 
