@@ -91,7 +91,7 @@ def _compute_publication_dates(values: pd.Series, series_params: SeriesParams, i
     """Computed independently of the alignment, which the audit tests."""
     period, dates = infer_period(values), to_days(values.index)
     counts_from_date = (
-        period == "weekly" and series_params.role == "driver" and series_params.lag and not is_market
+        period == "weekly" and not series_params.is_market and series_params.lag and not is_market
     )
     return (dates if counts_from_date else get_period_end(dates, period)) + (
         0 if is_market else series_params.lag

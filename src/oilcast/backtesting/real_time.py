@@ -136,7 +136,7 @@ def _list_release_dates(snapshot: Snapshot, params: Params) -> np.ndarray:
     dates = [np.array([], "datetime64[D]")]
     for name in snapshot:
         entry = params.get_series(name)
-        entry = entry if entry.role == "driver" else entry.model_copy(update={"lag": 0})
+        entry = entry.model_copy(update={"lag": 0}) if entry.is_market else entry
         released = snapshot.get_known_dates(name, entry, real_time=True)
         dates.append(released[released > snapshot.get_known_dates(name, entry)])
         if name in snapshot.vintages:

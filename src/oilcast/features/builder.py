@@ -41,7 +41,7 @@ def list_markets(names: Iterable[str], params: Params) -> list[str]:
     """The markets among the series: those in params.yaml in its order, then the others."""
     present = set(names)
     ordered = [name for name in params.series if name in present] + sorted(present - set(params.series))
-    return [name for name in ordered if params.get_series(name).role != "driver"]
+    return [name for name in ordered if params.get_series(name).is_market]
 
 
 def select_series_params(market: str, names: Iterable[str], params: Params) -> dict[str, SeriesParams]:
@@ -52,7 +52,7 @@ def select_series_params(market: str, names: Iterable[str], params: Params) -> d
     drivers = [
         name
         for name, entry in params.series.items()
-        if name in present and entry.role != "market" and (selected is None or name in selected)
+        if name in present and entry.is_driver and (selected is None or name in selected)
     ]
     return {name: params.get_series(name) for name in (market, *drivers)}
 

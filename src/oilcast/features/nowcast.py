@@ -16,8 +16,9 @@ from oilcast.features.forward import compute_price_ratio, get_forward_prices
 from oilcast.features.returns import compute_base, compute_floor
 from oilcast.features.smoothing import compute_ewma
 from oilcast.markets.calendars import Calendar
+from oilcast.markets.definitions import MARKETS
 from oilcast.markets.periods import DAY, infer_frequency, to_days
-from oilcast.params.series import KNOWN_MARKETS, SeriesParams
+from oilcast.params.series import SeriesParams
 
 CRUDE_BENCHMARKS = ("brent", "wti")
 MIN_CORRELATION = 0.5  # of five-day changes, for a price other than the market's own futures
@@ -114,7 +115,8 @@ def apply_quote(spot: pd.Series, nowcast: Nowcast | None, date: np.datetime64, q
 
 def list_proxy_sources(market: str, series_params: SeriesParams) -> list[str]:
     """The markets whose curve, front month or spot price may nowcast this one, in order of preference."""
-    return list(dict.fromkeys([market, series_params.futures or market, *CRUDE_BENCHMARKS]))
+    related = () if series_params.unit == "usd/mmbtu" else CRUDE_BENCHMARKS  # gas does not follow crude
+    return list(dict.fromkeys([market, series_params.futures or market, *related]))
 
 
 def _has_later_prices(source: str, snapshot: Snapshot, date: np.datetime64) -> bool:
@@ -132,7 +134,7 @@ def _iter_proxies(source: str, market: str, snapshot: Snapshot) -> Iterator[_Pro
         if name == market or name not in snapshot or len(prices := snapshot[name]) < 2:
             continue
         if infer_frequency(prices) == "daily" and not snapshot.is_mistimed(name, market):
-            expiry = KNOWN_MARKETS.get(source, {}).get("expiry")
+            expiry = MARKETS[source].expiry if source in MARKETS else None
             series_params = SeriesParams(futures=source, front_month=name != source, expiry=expiry)
             gaps = snapshot.get_roll_gaps(name, series_params)
             if gaps is not None and gaps.hasnans:

@@ -26,7 +26,7 @@ BURN_IN_ROWS = 60  # before volatility estimates are reliable
 def _wrap_model_errors(model_spec: ModelSpec, operation: str) -> Iterator[None]:
     """Raise any exception or convergence warning from a model as a FitError that names the model."""
     try:
-        with warnings.catch_warnings(out_of_sample_means=True) as caught:
+        with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)  # the base class of convergence warnings
             yield
         for warning in caught:
