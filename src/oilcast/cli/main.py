@@ -23,6 +23,7 @@ from oilcast.cli import (
 )
 from oilcast.errors import OilcastError
 from oilcast.runtime.console import mask_credentials, print_note
+from oilcast.runtime.files import describe_os_error
 
 app = typer.Typer(
     description="Forecast the distribution of crude oil prices, and show which model deserves trust.",
@@ -59,8 +60,10 @@ def main() -> None:
     atexit.register(_freeze_objects)
     try:
         app()
-    except (OilcastError, OSError) as error:
+    except OilcastError as error:
         _exit_with_error(str(error))
+    except OSError as error:
+        _exit_with_error(describe_os_error(error))
     except Exception as error:
         if type(error).__module__.partition(".")[0] not in STORE_LIBRARIES:
             raise

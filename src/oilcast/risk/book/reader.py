@@ -33,7 +33,7 @@ from oilcast.risk.book.columns import (
 )
 from oilcast.risk.book.fields import find_choice, infer_date_orders
 from oilcast.risk.book.position import INSTRUMENTS, Book, BookError, Position, RowError
-from oilcast.risk.book.rows import NUMBER_COLUMNS, RowReader
+from oilcast.risk.book.rows import NUMBER_COLUMNS, RowReader, strip_denominator
 
 type PositionsSource = Book | Path | str | bytes | pd.DataFrame | Sequence[Mapping[str, Any]]
 type Records = dict[int, dict[str, Any]]  # by row number, the filled cells by column
@@ -231,7 +231,9 @@ def _infer_decimal_mark(records: Records, separator: str, errors: list[RowError]
         for column in NUMBER_COLUMNS
         if isinstance(record.get(column), str)
     }
-    values = {cell: {mark: parse_number(cell, mark) for mark in GRAMMARS} for cell in cells}
+    values = {
+        cell: {mark: parse_number(strip_denominator(cell), mark) for mark in GRAMMARS} for cell in cells
+    }
     evidence = {
         marks[0]: cell
         for cell, by_mark in values.items()

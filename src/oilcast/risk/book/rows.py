@@ -17,7 +17,8 @@ MAX_AMOUNT = 1e13
 MAX_TEXT_LENGTH = 200
 VOLATILITY_RANGE = (0.01, 4.0)
 NUMBER_COLUMNS = ("quantity", "lots", "contract_size", "volatility", *PRICE_COLUMNS)
-CELL_CURRENCY = re.compile(rf"{CURRENCY}(?:/[a-z]+)?")
+DENOMINATOR = re.compile(r"/ ?[a-z]+$", re.I)
+CELL_UNIT = re.compile(f"{CURRENCY}|{DENOMINATOR.pattern}")
 _OPTION_COLUMNS = ("start", "end", "settlement", "volatility", "premium", "premium_deferred")
 APPLICABLE_COLUMNS = {
     "spot": (),
@@ -36,6 +37,11 @@ REQUIRED_COLUMNS = {
     "collar": ("start", "floor", "ceiling"),
 }
 IMPLIED_SETTLEMENTS = {"spot": "spot", "physical": "spot", "future": "futures", "roll_swap": "futures"}
+
+
+def strip_denominator(cell: Any) -> Any:
+    """$490/t as $490."""
+    return DENOMINATOR.sub("", cell) if isinstance(cell, str) else cell
 
 
 @dataclass(frozen=True)
@@ -96,14 +102,14 @@ class RowReader:
         return {column: text}
 
     def _parse_amount(self, column: str, cell: Any) -> dict[str, Any]:
-        value = parse_number(cell, self.decimal_mark)
+        value = parse_number(strip_denominator(cell), self.decimal_mark)
         text = normalize_text(cell) if isinstance(cell, str) else ""
-        currency = CELL_CURRENCY.search(text)
+        unit = "".join(CELL_UNIT.findall(text))
         if (
             value is None
             or abs(value) > MAX_AMOUNT
             or ("%" in text and column != "volatility")
-            or (currency and column not in PRICE_COLUMNS)
+            or (unit and column not in PRICE_COLUMNS)
         ):
             raise OilcastError("is not a valid number.")
         if column == "volatility" and value:
@@ -114,7 +120,7 @@ class RowReader:
                     f"is out of range; expected a fraction from {VOLATILITY_RANGE[0]:g} to "
                     f"{VOLATILITY_RANGE[1]:g}, or a percentage such as 32%."
                 )
-        return {column: value} | (fields.parse_price_unit(currency[0]) if currency else {})
+        return {column: value} | (fields.parse_price_unit(unit) if unit else {})
 
     def _resolve_quantity(self, terms: dict[str, Any]) -> Iterator[tuple[str, str]]:
         """Sets the signed quantity, and yields each error's column and cause."""
