@@ -52,7 +52,7 @@ def test_names_stay_text_in_workbook(run_on_starter_data, tmp_path):
         ("=1+1", "s"),
         ("007", "s"),
     ]
-    with pytest.raises(OilcastError, match="would overwrite the positions"):
+    with pytest.raises(OilcastError, match="would overwrite the input"):
         run_on_starter_data("risk", positions, "--out", positions)
 
 

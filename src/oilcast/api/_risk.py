@@ -1,20 +1,16 @@
 """Portfolio risk and its backtest."""
 
 import datetime as dt
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from oilcast.context import Context, DataSource
+from oilcast.context import DataSource
 from oilcast.environment import create_context
 from oilcast.models.base import Model
 
 if TYPE_CHECKING:
-    from oilcast.production.live import LiveModel
-    from oilcast.risk.book.position import Book
     from oilcast.risk.book.reader import PositionsSource
-    from oilcast.risk.var.backtest import BookBacktest
-    from oilcast.risk.var.portfolio import RiskResult
+    from oilcast.risk.var.results import BookBacktest, RiskResult
 
 __all__ = ["backtest_risk", "risk"]
 
@@ -25,6 +21,10 @@ def risk(
     confidence: float = 0.99,
     *,
     scenarios: str | Sequence[str] = (),
+    shifts: str | Sequence[str] = (),
+    as_of: dt.date | None = None,
+    currency: str | None = None,
+    columns: Mapping[str, str] | Sequence[str] | None = None,
     data: DataSource | None = None,
     model: str | type[Model] | None = None,
 ) -> RiskResult:
@@ -32,21 +32,15 @@ def risk(
 
     `positions` is a CSV or xlsx file, a DataFrame or a list of records. `horizons` are in trading days.
     """
-    from oilcast.risk.book.reader import read_positions
-    from oilcast.risk.var.portfolio import compute_risk
-    from oilcast.simulation.scenarios import parse_scenarios
+    from oilcast.services.book import BookRequest
+    from oilcast.services.book_input import read_book
+    from oilcast.services.risk import measure_risk
 
-    context, book, parsed = create_context(data), read_positions(positions), parse_scenarios(scenarios)
-    models = _load_book_models(context, book, [scenario.market for scenario in parsed], model)
-    result = compute_risk(
-        models,
-        book,
-        horizons=horizons if isinstance(horizons, Sequence) else [horizons],
-        confidence=confidence,
-        scenarios=parsed,
-        seed=context.params.seed,
-    )
-    return replace(result, notes=(*result.notes, *_list_caveats(context, models.values())))
+    context = create_context(data)
+    scenarios, shifts = ([texts] if isinstance(texts, str) else texts for texts in (scenarios, shifts))
+    book = read_book(context, positions, columns)
+    request = BookRequest(context, book, as_of, currency, scenarios, shifts, model)
+    return measure_risk(request, horizons if isinstance(horizons, Sequence) else [horizons], confidence)
 
 
 def backtest_risk(
@@ -57,6 +51,9 @@ def backtest_risk(
     *,
     confidence: float = 0.99,
     benchmarks: bool = True,
+    as_of: dt.date | None = None,
+    currency: str | None = None,
+    columns: Mapping[str, str] | Sequence[str] | None = None,
     data: DataSource | None = None,
     model: str | type[Model] | None = None,
 ) -> BookBacktest:
@@ -64,55 +61,10 @@ def backtest_risk(
 
     `benchmarks` adds historical simulation, RiskMetrics and filtered historical simulation.
     """
-    from oilcast.errors import OilcastError
-    from oilcast.risk.book.reader import read_positions
-    from oilcast.risk.var.backtest import backtest_book
+    from oilcast.services import risk as service
+    from oilcast.services.book import BookRequest
+    from oilcast.services.book_input import read_book
 
-    context, book = create_context(data), read_positions(positions)
-    models = _load_book_models(context, book, (), model)
-    result = backtest_book(
-        context,
-        models,
-        book,
-        horizon=horizon,
-        start=start,
-        end=end,
-        confidence=confidence,
-        with_benchmarks=benchmarks,
-        seed=context.params.seed,
-    )
-    versions = [live_model.version for live_model in models.values() if live_model.version]
-    for version in versions:
-        if version.tuned_until and version.tuned_until > result.table["origin"].iloc[0].date():
-            raise OilcastError(
-                f"The settings of {version.model} for {version.market} were tuned on data up to "
-                f"{version.tuned_until}, so start={start} would look ahead. Use a later start."
-            )
-    caveats = (
-        ["Each fit saw only earlier data, but the champions were chosen on later data too."]
-        if versions
-        else []
-    )
-    return replace(result, notes=(*result.notes, *caveats, *context.snapshot.notes))
-
-
-def _load_book_models(
-    context: Context, book: Book, other_markets: Sequence[str], model: str | type[Model] | None
-) -> dict[str, LiveModel]:
-    from oilcast.features.builder import list_markets
-    from oilcast.production.live import load_live_models
-
-    if markets := list_markets(context.snapshot, context.params):
-        book.validate_markets(markets)
-    return load_live_models(context, dict.fromkeys([*book.markets, *other_markets]), model=model)
-
-
-def _list_caveats(context: Context, models: Iterable[LiveModel]) -> list[str]:
-    """What `oilcast forecast` says about the age of the data and of the fits."""
-    from oilcast.reporting.forecast_text import describe_origin, list_warnings
-
-    caveats = []
-    for model in models:
-        rows = model.forecast(model.history.frequency, [1])
-        caveats += [describe_origin(rows, context.today), *(f"  {line}" for line in list_warnings(rows))]
-    return [*context.snapshot.notes, *caveats]
+    context = create_context(data)
+    request = BookRequest(context, read_book(context, positions, columns), as_of, currency, model=model)
+    return service.backtest_risk(request, horizon, start, end, confidence=confidence, benchmarks=benchmarks)

@@ -1,17 +1,25 @@
 """`oilcast risk`."""
 
 import datetime as dt
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from oilcast.cli.options import Confidence, Data, Format, Model, Positions, Scenarios, create_date_option
-from oilcast.cli.output import Out, emit_table
+from oilcast.cli.options import (
+    AsOf,
+    ColumnMap,
+    Confidence,
+    Currency,
+    Data,
+    Format,
+    Model,
+    Positions,
+    Scenarios,
+    Shifts,
+    create_date_option,
+)
+from oilcast.cli.output import Out, emit_result, protect_input
 from oilcast.errors import OilcastError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 app = typer.Typer()
 
@@ -24,6 +32,7 @@ def risk(
     ] = None,
     confidence: Confidence = 0.99,
     scenarios: Scenarios = None,
+    shifts: Shifts = None,
     backtest: Annotated[
         bool,
         typer.Option(
@@ -33,6 +42,9 @@ def risk(
     start: Annotated[dt.date | None, create_date_option("The backtest's first target date.")] = None,
     end: Annotated[dt.date | None, create_date_option("The backtest's last target date.")] = None,
     benchmarks: Annotated[bool, typer.Option(description="Backtest the standard VaR methods too.")] = True,
+    as_of: AsOf = None,
+    currency: Currency = None,
+    columns: ColumnMap = None,
     output_format: Format = "table",
     out: Out = None,
     data: Data = None,
@@ -40,49 +52,37 @@ def risk(
 ) -> None:
     """Print a book's value at risk and expected shortfall, or backtest them."""
     from oilcast import api
-    from oilcast.reporting.risk_text import format_book_backtest, format_risk
 
-    _validate_output_path(positions, out)
-    if not backtest:
-        if start or end:
-            raise OilcastError("--start and --end apply only to a backtest. Add --backtest.")
-        result = api.risk(
-            positions, horizon or (1, 10), confidence, scenarios=scenarios or (), data=data, model=model
+    protect_input(positions, out)
+    if backtest:
+        if scenarios or shifts or len(horizon or ()) > 1:
+            raise OilcastError("--backtest takes one --horizon, and no --scenario or --shift.")
+        result = api.backtest_risk(
+            positions,
+            horizon[0] if horizon else 1,
+            start,
+            end,
+            confidence=confidence,
+            benchmarks=benchmarks,
+            as_of=as_of,
+            currency=currency,
+            columns=columns,
+            data=data,
+            model=model,
         )
-        notes = [*_describe_scenarios(scenarios), *result.notes]
-        _emit_tables(result.tables, output_format, out, format_risk(result), notes)
-        return
-    if scenarios or len(horizon or ()) > 1:
-        raise OilcastError("--backtest takes one --horizon and no --scenario.")
-    record = api.backtest_risk(
-        positions,
-        horizon[0] if horizon else 1,
-        start,
-        end,
-        confidence=confidence,
-        benchmarks=benchmarks,
-        data=data,
-        model=model,
-    )
-    _emit_tables(record.tables, output_format, out, format_book_backtest(record), list(record.notes))
-
-
-def _validate_output_path(positions: Path, out: Path | None) -> None:
-    if out and out.exists() and positions.exists() and out.samefile(positions):
-        raise OilcastError(f"--out {out} would overwrite the positions. Give another file name.")
-
-
-def _describe_scenarios(scenarios: list[str] | None) -> list[str]:
-    return [f"Scenario: {text}." for text in scenarios or ()]
-
-
-def _emit_tables(
-    tables: dict[str, pd.DataFrame], output_format: str, out: Path | None, text: str, notes: list[str]
-) -> None:
-    import pandas as pd
-
-    (name, table), *others = tables.items()
-    extra_tables = dict(others)
-    if out and out.suffix.lower() == ".xlsx":
-        extra_tables["notes"] = pd.DataFrame({"note": [text.partition("\n")[0], *notes]})
-    emit_table(table, output_format, out, text=text, notes=notes, name=name, extra_tables=extra_tables)
+    elif start or end:
+        raise OilcastError("--start and --end apply only to a backtest. Add --backtest.")
+    else:
+        result = api.risk(
+            positions,
+            horizon or (1, 10),
+            confidence,
+            scenarios=scenarios or (),
+            shifts=shifts or (),
+            as_of=as_of,
+            currency=currency,
+            columns=columns,
+            data=data,
+            model=model,
+        )
+    emit_result(result, output_format, out)
