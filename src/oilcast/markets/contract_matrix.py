@@ -1,0 +1,139 @@
+"""A curve's rows by contract rank, and the spot price that each row implies. See ForwardCurve for prices."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pandas as pd
+
+from oilcast.markets.curves import Curve
+from oilcast.markets.periods import DAY, MONTH
+
+CASH_ROLL_DAYS = 3  # cash WTI follows the expired contract for this many business days
+CASH_ROLL_ERROR = 0.45  # as a fraction of the spread at expiry
+MAX_GAP_DAYS = 7
+SEASONAL_RULES = ("ho", "rb", "ng", "gasoil")
+
+
+class ContractMatrix:
+    """A row for each date that locates the prompt contract, and a column for each contract from that one on.
+
+    The arguments of each method broadcast.
+    """
+
+    def __init__(self, curve: Curve) -> None:
+        self.curve = curve
+        prompt_months = curve.get_prompt_months(curve.dates)
+        column_count = curve.settlements.shape[1] + 2
+        months = prompt_months[:, None] + np.arange(column_count) * MONTH
+        settlements = curve.get_settlements(np.arange(len(curve))[:, None], months)
+        # A feed may drop a contract before its last settlement is fetched.
+        is_dropped = np.isnan(settlements[:, 0]) & (curve.get_expiries(prompt_months) == curve.dates)
+        second, third = settlements[is_dropped, 1:3].T
+        settlements[is_dropped, 0] = second + np.nan_to_num(second - third)
+        # Far contracts alone, as in the history of those listed today, do not locate the spot price.
+        is_usable = np.isfinite(settlements[:, 0])
+        self.dates, self.prompt_months = curve.dates[is_usable], prompt_months[is_usable]
+        self._settlements = settlements = settlements[is_usable]
+        is_listed, columns = np.isfinite(settlements), np.arange(column_count)
+        self.last_columns = column_count - 1 - is_listed[:, ::-1].argmax(axis=1)
+        for row in np.flatnonzero(is_listed.sum(axis=1) <= self.last_columns):
+            settlements[row] = np.interp(columns, columns[is_listed[row]], settlements[row, is_listed[row]])
+        self.has_cash_roll = curve.rule == "cl"
+
+    def __len__(self) -> int:
+        return len(self.dates)
+
+    def find_rows(self, dates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The newest row on each date, and its age in weekdays, which is infinite before the first row."""
+        rows = np.searchsorted(self.dates, dates, side="right") - 1
+        return rows.clip(0), np.where(rows < 0, np.inf, np.busday_count(self.dates[rows] + DAY, dates + DAY))
+
+    def get_contract_prices(self, rows: np.ndarray, months: np.ndarray) -> np.ndarray:
+        return self._get_prices(rows, months.astype(int) - self.prompt_months.astype(int)[rows])
+
+    def get_implied_prices(self, rows: np.ndarray, dates: np.ndarray) -> np.ndarray:
+        """The spot price on `dates` that `rows` imply. It is continuous across expiries."""
+        columns = self._get_implied_columns(rows, dates)
+        lower = columns.astype(int)
+        near = np.where(lower == 0, self._expired_prices[rows], self._get_prices(rows, lower - 1))
+        return near + (columns - lower) * (self._get_prices(rows, lower) - near)
+
+    def get_implied_months(self, dates: np.ndarray) -> np.ndarray:
+        """The delivery month that spot follows on each date, as a fractional count of months since 1970."""
+        days, day_indices = index_days(dates)
+        if self.has_cash_roll:
+            delayed = np.busday_offset(days, -CASH_ROLL_DAYS, roll="forward")
+            return self.curve.get_prompt_months(delayed).astype(float)[day_indices]
+        months = self.curve.get_prompt_months(days)
+        expiries, previous = self.curve.get_expiries(months), self.curve.get_expiries(months - MONTH)
+        remaining = (expiries - days).astype(float) / (expiries - previous).astype(float).clip(1)
+        return (months.astype(float) - remaining.clip(0, 1))[day_indices]
+
+    def get_roll_errors(self, dates: np.ndarray) -> np.ndarray:
+        """The extra deviation of spot on the days after an expiry, since the cash roll's day varies."""
+        rows, ages = self.find_rows(dates)
+        day_counts = np.busday_count(self.curve.get_expiries(self.prompt_months[rows] - MONTH), dates)
+        is_rolling = self.has_cash_roll & (ages == 0) & (day_counts <= CASH_ROLL_DAYS + 1)
+        return is_rolling * CASH_ROLL_ERROR * np.abs(self._expiry_spreads[rows])
+
+    @cached_property
+    def spot_equivalent(self) -> pd.Series:
+        """Each row's implied price for its own date."""
+        return pd.Series(self.get_implied_prices(np.arange(len(self)), self.dates), self.dates)
+
+    @cached_property
+    def spot_changes(self) -> pd.Series:
+        """The change in spot that each row implies: one contract's move, and part of the last roll."""
+        expired_weights = 1 - self._get_implied_columns(np.arange(len(self)), self.dates)
+        levels = pd.Series(self._settlements[:, 0] + expired_weights * self._expiry_spreads, self.dates)
+        return levels.diff().where(np.diff(self.dates, prepend=self.dates[0]) <= MAX_GAP_DAYS * DAY)
+
+    def _get_prices(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Beyond the last contract the curve is flat, with the seasonal pattern of its last 12 months."""
+        last_columns = self.last_columns[rows]
+        prices = self._settlements[rows, np.minimum(columns, last_columns).clip(0)]
+        if self.curve.rule not in SEASONAL_RULES or not (columns > last_columns).any():
+            return prices
+        return prices + self._seasonal_offsets[rows, np.maximum(columns - last_columns, 0) % 12]
+
+    @cached_property
+    def _seasonal_offsets(self) -> np.ndarray:
+        """For 0 to 11 months after the last contract: the price a year earlier, less that year's trend."""
+        columns = self.last_columns[:, None] + np.arange(-12, 1)
+        prices = np.take_along_axis(self._settlements, columns.clip(0), axis=1)
+        trend = prices[:, :1] + (prices[:, -1:] - prices[:, :1]) * np.arange(13) / 12
+        return np.where(columns[:, :1] > 0, prices - trend, 0)
+
+    @cached_property
+    def _front_spreads(self) -> np.ndarray:
+        return self._settlements[:, 0] - self._get_prices(np.arange(len(self)), np.array(1))
+
+    @cached_property
+    def _expiry_spreads(self) -> np.ndarray:
+        """The front spread on the last day of the contract that expired last; after a gap, the next one."""
+        first_rows = np.searchsorted(self.prompt_months, self.prompt_months)
+        last_rows = (first_rows - 1).clip(0)
+        is_adjacent = self.dates[first_rows] - self.dates[last_rows] <= MAX_GAP_DAYS * DAY
+        return self._front_spreads[np.where(is_adjacent, last_rows, first_rows)]
+
+    @cached_property
+    def _expired_prices(self) -> np.ndarray:
+        """The contract that expired last. The cash market keeps the spread that it expired with."""
+        return self._settlements[:, 0] + (self._expiry_spreads if self.has_cash_roll else self._front_spreads)
+
+    def _get_implied_columns(self, rows: np.ndarray, dates: np.ndarray) -> np.ndarray:
+        """Fractional: 0 for the contract that expired last, 1 for the prompt one."""
+        return (self.get_implied_months(dates) - self.prompt_months.astype(int)[rows] + 1).clip(0)
+
+
+@lru_cache(maxsize=16)
+def get_contract_matrix(curve: Curve) -> ContractMatrix:
+    """Shared by a curve's histories and nowcasts, and so by a server's requests."""
+    return ContractMatrix(curve)
+
+
+def index_days(dates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every day in the range of `dates`, and each date's index in it, so that no day is evaluated twice."""
+    numbers = np.asarray(dates, dtype="datetime64[D]").astype(int)
+    first, last = (numbers.min(), numbers.max()) if numbers.size else (0, 0)
+    return np.arange(first, last + 1).astype("datetime64[D]"), numbers - first
