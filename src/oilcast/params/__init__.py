@@ -1,7 +1,6 @@
 """The schema of params.yaml."""
 
 import copy
-import re
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -16,12 +15,7 @@ from oilcast.params.base import Name, Strict
 from oilcast.params.book import BookParams
 from oilcast.params.forecasting import BacktestParams, FeatureParams, GateParams
 from oilcast.params.production import MonitorParams, RegistryParams
-from oilcast.params.series import (
-    FRONT_MONTH_MARKETS,
-    KNOWN_MARKETS,
-    FetchParams,
-    SeriesParams,
-)
+from oilcast.params.series import FetchParams, SeriesEntries, SeriesParams, complete_entry
 from oilcast.params.tuning import ComputeParams, ModelParams, TuneParams
 
 TEMPLATE_DIRECTORY = Path(__file__).parents[1] / "template"
@@ -31,7 +25,7 @@ BENCHMARKS = ("no_change", "garch")
 
 class Params(Strict):
     seed: Annotated[int, Field(ge=0, lt=2**31)]
-    series: dict[Name, SeriesParams]
+    series: SeriesEntries
     features: FeatureParams
     backtest: BacktestParams
     models: dict[Name, ModelParams]
@@ -60,30 +54,8 @@ class Params(Strict):
         return self
 
     def get_series(self, name: str) -> SeriesParams:
-        """The entry of `name`, completed with the defaults of a known market or front-month series.
-
-        A series with no entry is a market only: its publication lag is unknown, so it cannot be a driver.
-        """
-        entry = self.series.get(name) or SeriesParams(role="market")
-        defaults = {"futures": name} | KNOWN_MARKETS.get(name, {})
-        if market := self._find_front_month_market(name, entry):
-            underlying = KNOWN_MARKETS.get(market, {})
-            defaults = {"futures": market, "front_month": True, "release": "same_day"}
-            defaults |= {key: underlying.get(key) for key in ("unit", "expiry")}
-            if underlying and entry.role != "driver":
-                defaults["calendar"] = "us"
-        return entry.model_copy(
-            update={key: value for key, value in defaults.items() if key not in entry.model_fields_set}
-        )
-
-    def _find_front_month_market(self, name: str, entry: SeriesParams) -> str | None:
-        """The market whose nearest futures contract the series `name` holds, if any."""
-        for url in self.fetch.addresses.get(name, ())[:1]:
-            if (symbol := re.fullmatch(r"yahoo:(\w+)=F", url)) and symbol[1] in FRONT_MONTH_MARKETS:
-                return FRONT_MONTH_MARKETS[symbol[1]]
-        market = entry.futures or name.removesuffix("_futures")
-        has_known_name = name.endswith("_futures") and market in KNOWN_MARKETS
-        return market if entry.front_month or has_known_name else None
+        """The entry of `name`, completed with the defaults of a known series."""
+        return complete_entry(name, self.series.get(name), self.fetch.addresses.get(name, ()))
 
 
 def parse_settings[Schema: pydantic.BaseModel](schema: type[Schema], values: Any, location: str) -> Schema:

@@ -1,13 +1,13 @@
 """The base class and the types that all sections share."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import pydantic
 from pydantic import Field, StringConstraints
 
 from oilcast.errors import suggest_name
+from oilcast.markets.definitions import Sampling as Sampling
 
-Sampling = Literal["daily", "weekly", "monthly"]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 # Names become file names, DVC stage names and MLflow model names.
 NAME_PATTERN = r"^[a-z][a-z0-9_]{0,39}$"
