@@ -2,23 +2,25 @@
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from oilcast.notes import Note
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Money is in the result's currency, and a percent is stored as a fraction.
-type ColumnKind = Literal["text", "date", "money", "price", "quantity", "integer", "number", "percent"]
+# Money is in the result's currency. A percent and a gain, which shows its sign, are stored as fractions.
+type ColumnKind = Literal[
+    "text", "date", "money", "price", "quantity", "integer", "number", "percent", "gain", "ratio", "pvalue"
+]
 
 
 class Column(NamedTuple):
     name: str
     label: str
-    kind: ColumnKind = "text"
+    kind: ColumnKind | Callable[[Any], str] = "text"  # or a function that formats one value
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,14 @@ class Table:
     title: str
     rows: pd.DataFrame
     columns: Sequence[Column]  # those that are displayed; files hold all of `rows`
+    caption: str = ""
+    rank_by: str = ""  # a long table displays the rows with this column's largest magnitudes, not its first
+    max_rows: int | None = 80  # to display, besides totals
+    unit: str = ""
+    # The rest applies to HTML only.
+    styles: Mapping[tuple[int, str], str] = field(default_factory=dict)  # CSS class by row index and column
+    collapsed: bool = False
+    compact: bool = False  # smaller type, and a limited height on screen
 
 
 @dataclass(frozen=True)

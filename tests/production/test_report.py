@@ -25,10 +25,10 @@ from oilcast.evaluation.metrics import crps
 from oilcast.pipeline import stages
 from oilcast.production.monitoring.checks import CheckResult
 from oilcast.production.monitoring.ledger import read_ledger
-from oilcast.production.report import Report, save_report
-from oilcast.reporting.outlook import Outlook
+from oilcast.reporting.sections.outlook import Outlook
 from oilcast.risk.book.reader import read_positions
 from oilcast.runtime.files import read_json, write_json
+from oilcast.services.report.page import Report, save_report
 
 MARKUP = '<img src="x" onerror="alert(1)"></script><b id="injected">'
 POSITIONS = f"""name,market,instrument,quantity,unit,start,end,strike

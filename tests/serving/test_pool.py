@@ -59,7 +59,7 @@ def test_pool_follows_new_data_the_date_and_a_refit(workspace_copy, monkeypatch)
     assert str(reload_pool(pool)["wti"].origin) == "2016-01-08"
     refit_champions(create_context())
     assert reload_pool(pool)["wti"].version > initial_version
-    assert set(pool.state.select_champion("wti").latest_forecast["fitted_until"]) == {"2015-12-31"}
+    assert set(pool.state.select_champion("wti").model.forecast("daily")["fitted_until"]) == {"2015-12-31"}
 
     offset = dt.timedelta(days=1)
     monkeypatch.setattr(pool_module, "REFRESH_SECONDS", 0)

@@ -49,7 +49,7 @@ def compare(
     backtests are compared. With `data` or a workspace, outcomes are checked and filled in, and `models`
     forecast from the tables' origins. `alone` compares the tables only with each other.
     """
-    from oilcast.reporting.tables import VIEWS
+    from oilcast.reporting.views import VIEWS
     from oilcast.services.compare import Selection, compare_models
 
     if show not in VIEWS:
@@ -81,7 +81,7 @@ def diagnose(
 
 def report() -> Path:
     """Write the report, and return its path."""
-    from oilcast.production.report import save_report
+    from oilcast.services.report.page import save_report
 
     return save_report(create_context())
 
@@ -98,7 +98,7 @@ def plot_fan(
 
     A selector that is None takes the first value in the table.
     """
-    from oilcast.reporting.outlook import build_fan_chart
+    from oilcast.reporting.plots import build_fan_chart
 
     rows = _select_rows(table, market=market, sampling=sampling, model=model)
     rows = rows[rows["origin"] == rows["origin"].max()].sort_values("horizon")

@@ -104,6 +104,6 @@ def diagnose(
 def report() -> None:
     """Write outputs/report.html, one file that works offline."""
     from oilcast.environment import create_context
-    from oilcast.production.report import save_report
+    from oilcast.services.report.page import save_report
 
     print(save_report(create_context()))

@@ -57,7 +57,7 @@ def emit_table(
         print(format_table(table) if text is None else text, *notes, sep="\n")
     else:
         if not out:
-            sys.stdout.write((to_csv if output_format == "csv" else to_json)(table).decode())
+            sys.stdout.write((to_csv(table) if output_format == "csv" else to_json(table) + b"\n").decode())
         for note in notes:
             print_note(note)
     for path in paths:

@@ -18,7 +18,7 @@ STAGE_FUNCTIONS = {
     "publish": "oilcast.production.promotion.publishing:publish_runs",
     "promote": "oilcast.pipeline.production:save_champions",
     "forecast": "oilcast.pipeline.production:save_forecast",
-    "report": "oilcast.production.report:save_report",
+    "report": "oilcast.services.report.page:save_report",
 }
 
 

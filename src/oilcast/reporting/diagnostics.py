@@ -6,29 +6,29 @@ from typing import Any
 import pandas as pd
 
 from oilcast.reporting.summaries import BRENT_CAUTION, SIGNIFICANCE, format_number, join_names
-from oilcast.reporting.tables import Column, format_integer, format_pvalue, format_ratio
+from oilcast.results import Column, Table
 
 MOMENTS = ("mean", "deviation", "minimum", "median", "maximum", "iqr")
-STATISTICS_COLUMNS: list[Column] = [
-    ("series", "series", str),
-    ("rows", "rows", format_integer),
-    *((name, name.replace("iqr", "IQR"), lambda value: format_number(value, 3)) for name in MOMENTS),
-    *((name, name, "{:z.2f}".format) for name in ("skewness", "kurtosis")),
-    ("statistic", "ADF", "{:z.2f}".format),
-    ("p", "p", format_pvalue),
+STATISTICS_COLUMNS = [
+    Column("series", "series"),
+    Column("rows", "rows", "integer"),
+    *(Column(name, name.replace("iqr", "IQR"), lambda value: format_number(value, 3)) for name in MOMENTS),
+    *(Column(name, name, "{:z.2f}".format) for name in ("skewness", "kurtosis")),
+    Column("statistic", "ADF", "{:z.2f}".format),
+    Column("p", "p", "pvalue"),
 ]
-GRANGER_COLUMNS: list[Column] = [
-    ("driver", "driver", str),
+GRANGER_COLUMNS = [
+    Column("driver", "driver"),
     *(
-        (f"{leader} {quantity}", f"{verb} {quantity}", format_pvalue)
+        Column(f"{leader} {quantity}", f"{verb} {quantity}", "pvalue")
         for leader, verb in (("driver", "leads"), ("market", "follows"))
         for quantity in ("return", "magnitude")
     ),
 ]
-LAG_ORDER_COLUMNS: list[Column] = [
-    ("lags", "lags", format_integer),
-    ("aic", "AIC", format_ratio),
-    ("bic", "BIC", format_ratio),
+LAG_ORDER_COLUMNS = [
+    Column("lags", "lags", "integer"),
+    Column("aic", "AIC", "ratio"),
+    Column("bic", "BIC", "ratio"),
 ]
 
 
@@ -57,27 +57,22 @@ def list_findings(market: str, diagnostics: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def build_diagnostic_tables(diagnostics: Mapping[str, Any]) -> dict[str, tuple[pd.DataFrame, list[Column]]]:
-    """By title: the rows, and the columns to show."""
+def build_diagnostic_tables(diagnostics: Mapping[str, Any]) -> list[Table]:
     statistics = pd.DataFrame(diagnostics["statistics"])
     if diagnostics["stationarity"]:
         statistics = statistics.merge(pd.DataFrame(diagnostics["stationarity"]), how="left")
-    tables = {
-        "Statistics and unit roots (drivers as transformed; excess kurtosis)": (
-            statistics,
-            STATISTICS_COLUMNS,
-        )
-    }
+    title = "Statistics and unit roots (drivers as transformed; excess kurtosis)"
+    tables = [Table("statistics", title, statistics, STATISTICS_COLUMNS)]
     if diagnostics["granger"]:
         correlations, tests = pd.DataFrame(diagnostics["correlations"]), pd.DataFrame(diagnostics["granger"])
-        columns: list[Column] = [(name, name, "{:z.2f}".format) for name in correlations.columns[1:]]
-        tables["Correlations"] = correlations, [("series name", "series", str), *columns]
+        columns = [Column(name, name, "{:z.2f}".format) for name in correlations.columns[1:]]
+        tables.append(
+            Table("correlations", "Correlations", correlations, [Column("series name", "series"), *columns])
+        )
         lowest = tests.groupby(["driver", tests["leader"] + " " + tests["of"]])["p_robust_holm"].min()
         title = "Granger tests (lowest robust p of lags 1 to 5, Holm-corrected)"
-        tables[title] = lowest.unstack().reset_index(), GRANGER_COLUMNS
-    if diagnostics["lag_order"]:
-        tables["Lag order of a vector autoregression"] = (
-            pd.DataFrame(diagnostics["lag_order"]),
-            LAG_ORDER_COLUMNS,
-        )
+        tables.append(Table("granger", title, lowest.unstack().reset_index(), GRANGER_COLUMNS))
+    if orders := diagnostics["lag_order"]:
+        title = "Lag order of a vector autoregression"
+        tables.append(Table("lag_order", title, pd.DataFrame(orders), LAG_ORDER_COLUMNS))
     return tables

@@ -1,7 +1,6 @@
 """Tables as CSV, JSON, Parquet and xlsx. Numbers stay numbers, and text never becomes a formula."""
 
 import datetime as dt
-import functools
 import io
 import re
 from collections.abc import Mapping
@@ -10,12 +9,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pydantic_core
 
 from oilcast.errors import OilcastError
+from oilcast.notes import Note
 from oilcast.runtime.files import write_atomic
 
 SUFFIXES = (".csv", ".parquet", ".xlsx", ".json")
 MAX_SHEET_ROWS = 1_048_575  # Excel's limit, less the header
+MAX_COLUMN_PIXELS = 450
+NUMBER_FORMAT = "[>=10000]#,##0;[<=-10000]-#,##0;#,##0.00##"
 FORMULA_PREFIX = re.compile(r"\s*[=+@-]|[\t\r]")
 REQUIRES_QUOTES = re.compile(r'[,"\r\n]')
 
@@ -39,7 +42,11 @@ def write_tables(path: Path, tables: Mapping[str, pd.DataFrame]) -> list[Path]:
     if suffix == ".xlsx":
         contents = {path: to_workbook(tables)}
     else:
-        serialize = {".csv": to_csv, ".json": to_json, ".parquet": _to_parquet}[suffix]
+        serialize = {
+            ".csv": to_csv,
+            ".json": to_json,
+            ".parquet": lambda table: table.to_parquet(index=False),
+        }[suffix]
         contents = {
             path.with_stem(f"{path.stem}-{to_file_stem(name)}") if index else path: serialize(table)
             for index, (name, table) in enumerate(tables.items())
@@ -66,7 +73,7 @@ def to_csv(table: pd.DataFrame) -> bytes:
             arrays.append(pa.array(column))
             continue
         codes, values = pd.factorize(column)
-        escaped = [_escape_formula(text) for text in _format_distinct_values(values)]
+        escaped = [_escape_formula(_format_value(value)) for value in values]
         arrays.append(pa.array(escaped, pa.string()).take(pa.array(codes, mask=codes < 0)))
         texts += escaped
     # pyarrow writes ten times as fast as pandas, but quotes either all text or none.
@@ -77,14 +84,23 @@ def to_csv(table: pd.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
-def to_json(table: pd.DataFrame) -> bytes:
-    """A list of records, with ISO dates, and null for a missing value."""
-    dates = {
-        name: column.map(dict(zip(values, _format_distinct_values(values), strict=True)))
-        for name, column in table.items()
-        if _is_temporal(values := pd.Index(column.dropna().unique()))
-    }
-    return (table.assign(**dates).to_json(orient="records", double_precision=15) + "\n").encode()
+def to_json(value: object) -> bytes:
+    """A DataFrame, at any depth, becomes a list of rows with ISO dates, every digit and null for NaN."""
+    return pydantic_core.to_json(value, inf_nan_mode="null", fallback=_to_builtin)
+
+
+def _to_builtin(value: Any) -> object:
+    if not isinstance(value, pd.DataFrame):
+        return value.item() if isinstance(value, np.generic) else str(value)
+    # One conversion for the whole table: pandas' own writers take a millisecond for 100 quantile columns.
+    rows = _to_cells(value)
+    for index, dtype in enumerate(value.dtypes):
+        if dtype.kind == "M" or dtype == np.object_:
+            rows[:, index] = [
+                _format_value(cell) if isinstance(cell, dt.datetime) else cell for cell in rows[:, index]
+            ]
+    names = value.columns.tolist()
+    return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
 
 
 def to_workbook(tables: Mapping[str, pd.DataFrame]) -> bytes:
@@ -97,65 +113,38 @@ def to_workbook(tables: Mapping[str, pd.DataFrame]) -> bytes:
                 f"Table '{name}' has {len(table):,} rows; an xlsx sheet holds {MAX_SHEET_ROWS:,}. "
                 "Write a .parquet or .csv file."
             )
-    buffer = io.BytesIO()
     options = {"in_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
-    with xlsxwriter.Workbook(buffer, options) as workbook:
+    with xlsxwriter.Workbook(
+        buffer := io.BytesIO(), options | {"default_date_format": "yyyy-mm-dd"}
+    ) as workbook:
         # A fixed creation time makes the file a function of the tables alone.
         workbook.set_properties({"created": dt.datetime(2000, 1, 1)})
+        header = workbook.add_format({"bold": True, "bottom": 1, "bg_color": "#E8EEF2"})
+        number = workbook.add_format({"num_format": NUMBER_FORMAT})
         for name, table in tables.items():
-            _write_sheet(workbook, re.sub(r"[\[\]:*?/\\']", " ", name)[:31], table)
+            sheet = workbook.add_worksheet(re.sub(r"[\[\]:*?/\\']", " ", name)[:31])
+            for text_type in (str, Note, pd.Period):  # never a formula or a link
+                sheet.add_write_handler(text_type, _write_text)
+            sheet.write_row(0, 0, list(map(str, table.columns)), header)
+            for index, values in enumerate(_to_cells(table).T.tolist()):
+                is_float = any(isinstance(value, float) for value in values)
+                sheet.write_column(1, index, values, number if is_float else None)
+            sheet.freeze_panes(1, 0)
+            sheet.autofilter(0, 0, len(table), max(table.shape[1] - 1, 0))
+            sheet.autofit(MAX_COLUMN_PIXELS)
     return buffer.getvalue()
 
 
-def _write_sheet(workbook: Any, name: str, table: pd.DataFrame) -> None:
-    """Works on lists, since pandas' overhead for each column would exceed the cost of a report's cells."""
-    sheet = workbook.add_worksheet(name)
-    sheet.add_write_handler(str, lambda sheet, *arguments: sheet.write_string(*arguments))
-    header_format = workbook.add_format({"bold": True, "bottom": 1, "bg_color": "#E8EEF2"})
-    get_format = functools.cache(lambda number_format: workbook.add_format({"num_format": number_format}))
-    columns = zip(table.columns, table.to_numpy(object).T, table.notna().to_numpy().T, strict=True)
-    for column_index, (label, column, is_present) in enumerate(columns):
-        values = column[is_present].tolist()
-        method, number_format, width = _get_cell_format(values)
-        write_cell, cell_format = getattr(sheet, method), get_format(number_format)
-        sheet.set_column(column_index, column_index, min(max(width, len(str(label)) + 2), 60) + 2)
-        sheet.write_string(0, column_index, str(label), header_format)
-        if method == "write":
-            values = [value if isinstance(value, int | float) else str(value) for value in values]
-        for row_index, value in zip(np.flatnonzero(is_present).tolist(), values, strict=True):
-            write_cell(row_index + 1, column_index, value, cell_format)
-    sheet.freeze_panes(1, 0)
-    if table.shape[1]:
-        sheet.autofilter(0, 0, len(table), table.shape[1] - 1)
+def _to_cells(table: pd.DataFrame) -> np.ndarray:
+    return table.to_numpy(object, copy=True, na_value=None)  # ty: ignore[invalid-argument-type]
 
 
-def _get_cell_format(values: list[Any]) -> tuple[str, str, int]:
-    """The worksheet's method, Excel's number format and the width in characters. No value is missing."""
-    match pd.api.types.infer_dtype(values):
-        case "datetime" | "date":
-            return "write_datetime", "yyyy-mm-dd", 10
-        case "integer":
-            magnitude = max(map(abs, values))
-            return "write_number", "0" if magnitude < 10_000 else "#,##0", len(f"{magnitude:,}") + 1
-        case "floating" | "mixed-integer-float":
-            magnitude = max(map(abs, values))
-            decimals = 0 if magnitude >= 10_000 else 2 if magnitude >= 10 else 4
-            return "write_number", f"#,##{0:.{decimals}f}", len(f"{magnitude:,.{decimals}f}") + 1
-    return "write", "General", max((len(str(value)) for value in values), default=8)
+def _write_text(sheet: Any, row: int, column: int, value: object, *cell_format: object) -> int:
+    return sheet.write_string(row, column, str(value), *cell_format)
 
 
-def _to_parquet(table: pd.DataFrame) -> bytes:
-    return table.to_parquet(index=False)
-
-
-def _is_temporal(values: pd.Index) -> bool:
-    return values.inferred_type in ("datetime64", "datetime", "date", "period")
-
-
-def _format_distinct_values(values: pd.Index) -> list[str]:
-    if _is_temporal(values):
-        return [str(value).removesuffix(" 00:00:00") for value in values]
-    return [str(value) for value in values]
+def _format_value(value: object) -> str:
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, dt.datetime) else str(value)
 
 
 def _escape_formula(text: str) -> str:

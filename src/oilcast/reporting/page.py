@@ -4,63 +4,21 @@ import base64
 import functools
 import gzip
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
 
 import jinja2
-import pandas as pd
 from markupsafe import Markup
 
 from oilcast.forecasting.cache import Cache
 from oilcast.reporting.charts import Chart
 from oilcast.reporting.export import to_csv, to_file_stem
-from oilcast.reporting.tables import Column, format_values, is_numeric_text, select_columns
-from oilcast.runtime.files import hash_values
+from oilcast.reporting.tables import FormattedColumn, format_cells
+from oilcast.results import Table
 
 MAX_FLAG_LENGTH = 6  # shorter text, such as yes or no, is aligned with the figures around it
 MAX_UNWRAPPED_LENGTH = 32
-
-
-@dataclass(frozen=True)
-class Table:
-    """`rows` holds raw values. `columns` selects and formats them; by default all are shown."""
-
-    title: str
-    rows: pd.DataFrame
-    columns: Sequence[Column] | None = None
-    caption: str = ""
-    styles: Mapping[tuple[int, str], str] = field(default_factory=dict)  # CSS class by row index and column
-    collapsed: bool = False
-    unit: str = ""
-    download: pd.DataFrame | None = None  # replaces the shown columns in the CSV file
-    compact: bool = False  # smaller type, and a limited height on screen
-
-    @functools.cached_property
-    def formatted_columns(self) -> list[tuple[str, list[tuple[str, str]], str]]:
-        """For each column: its label, its cells' text and CSS class, and its own CSS class."""
-        columns = []
-        for name, label, formatter in self._get_columns():
-            texts = format_values(self.rows[name], formatter)
-            cells = [(text, self.styles.get((index, name), "")) for index, text in enumerate(texts)]
-            length = 0 if is_numeric_text(texts) else max(map(len, texts))
-            alignment = (
-                "text wrap" if length > MAX_UNWRAPPED_LENGTH else "text" if length > MAX_FLAG_LENGTH else ""
-            )
-            columns.append((label, cells, alignment))
-        return columns
-
-    @functools.cached_property
-    def csv_text(self) -> str:
-        table = self.download
-        if table is None:
-            table = self.rows[list(dict.fromkeys(name for name, _, _ in self._get_columns()))]
-        return to_csv(table.assign(unit=self.unit) if self.unit else table).decode()
-
-    def _get_columns(self) -> Sequence[Column]:
-        if self.columns is None:
-            return [(name, str(name), None) for name in self.rows.columns]
-        return select_columns(self.rows, self.columns)
 
 
 @dataclass(frozen=True)
@@ -142,9 +100,7 @@ def render_page(
 def _encode_plotly(cache: Cache) -> Markup:
     """The installed plotly.js, compressed from 4.7 MB to 1.9 MB of base64."""
     script = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))).read_bytes()
-    key = hash_values("plotly.js", script)
-    if (compressed := cache.get(key)) is None:
-        cache.put(key, compressed := gzip.compress(script, compresslevel=6))
+    compressed = cache.get_or_compute(["plotly.js", script], lambda: gzip.compress(script, compresslevel=6))
     return Markup(base64.b64encode(compressed).decode())
 
 
@@ -158,5 +114,22 @@ def _get_template(name: str) -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters |= {"type_name": lambda block: type(block).__name__, "file_stem": to_file_stem}
+    environment.filters |= {
+        "type_name": lambda block: type(block).__name__,
+        "file_stem": to_file_stem,
+        "cells": functools.partial(format_cells, is_money_rounded=True),
+        "alignment": _get_alignment,
+        "csv": _format_csv,
+    }
     return environment.get_template(name)
+
+
+def _get_alignment(column: FormattedColumn) -> str:
+    length = 0 if column.is_numeric else max(map(len, column.cells))
+    return "text wrap" if length > MAX_UNWRAPPED_LENGTH else "text" if length > MAX_FLAG_LENGTH else ""
+
+
+def _format_csv(table: Table) -> str:
+    """Omits columns whose name starts with an underscore: they hold text for display."""
+    rows = table.rows[[name for name in table.rows if not str(name).startswith("_")]]
+    return to_csv(rows.assign(unit=table.unit) if table.unit else rows).decode()

@@ -12,14 +12,56 @@ from oilcast.evaluation.distribution import get_central_range
 from oilcast.evaluation.leaderboard import AlignedForecasts
 from oilcast.evaluation.risk_backtests import SIDES, compute_var, find_exceedances
 from oilcast.evaluation.significance import select_nonoverlapping_rows
+from oilcast.forecasting.table import TARGET_LABELS
+from oilcast.markets.periods import compute_period_averages
+from oilcast.markets.units import get_decimals
 from oilcast.reporting.charts import Band, Bars, Chart, Line, Points, Trace
 from oilcast.reporting.page import Section, render_page
 from oilcast.reporting.summaries import join_names
-from oilcast.reporting.tables import STEP_NAMES, format_horizon
+from oilcast.reporting.tables import STEP_NAMES, UNKNOWN_UNIT, format_date, format_horizon
 
+PAST_STEPS = {"daily": 130, "weekly": 26, "monthly": 24}
+BAND_OPACITIES = {0.95: 0.1, 0.8: 0.2, 0.5: 0.32}
 RECENT_ROWS = {"daily": 250, "weekly": 104, "monthly": 120}
 VOLATILITY_WINDOWS = {"daily": 21, "weekly": 8, "monthly": 3}
 MAX_LINE_POINTS = 250
+
+
+def build_fan_chart(
+    rows: pd.DataFrame, prices: pd.Series | None, unit: str | None, caption: str = ""
+) -> Chart:
+    """`rows` holds one task's forecasts from one origin, in order of horizon."""
+    first = rows.iloc[0]
+    sampling, origin = first["sampling"], first["origin"]
+    # An average is no continuation of the price at the origin, so only a daily fan starts there.
+    start = slice(0 if sampling == "daily" else 1, None)
+    dates = np.append(origin.to_datetime64(), rows["target"].to_numpy())[start]
+
+    def add_origin(values: np.ndarray | pd.Series) -> np.ndarray:
+        return np.append(first["last"], values)[start]
+
+    traces: list[Trace] = []
+    for width, opacity in BAND_OPACITIES.items():
+        low, high = map(add_origin, get_central_range(rows, width))
+        traces.append(Band(dates, low, high, f"{width:.0%}", 0, opacity))
+    traces.append(Line(dates, add_origin(rows["q0.5"]), "median"))
+    if "curve" in rows and rows["curve"].notna().any():
+        traces.append(Line(rows["target"], rows["curve"], "futures curve", 1, dashed=True))
+    if prices is not None:
+        traces += _build_price_traces(prices.loc[:origin], first)
+    title = f"{first['market']} {TARGET_LABELS[sampling]}, from {format_date(origin)}"
+    return Chart(title, traces, caption, y_label=unit or UNKNOWN_UNIT, y_format=f",.{get_decimals(unit)}f")
+
+
+def _build_price_traces(prices: pd.Series, first: pd.Series) -> list[Trace]:
+    sampling, observed_date = first["sampling"], first.get("observed_date", first["origin"])
+    published, nowcast = prices.loc[:observed_date], prices[prices.index > observed_date]
+    if sampling in PAST_STEPS:
+        published = (
+            compute_period_averages(published, sampling).loc[:observed_date].iloc[-PAST_STEPS[sampling] :]
+        )
+    traces: list[Trace] = [Line(published.index, published, "published", "ink", width=1.5)]
+    return [*traces, Points(nowcast.index, nowcast, "nowcast", "alarm", size=5)] if len(nowcast) else traces
 
 
 def build_outcome_chart(table: pd.DataFrame, unit: str) -> Chart:

@@ -97,7 +97,7 @@ def _describe_extremes(board: pd.DataFrame, benchmarks: list[str]) -> list[str]:
     for name in benchmarks[-1:]:
         if name != best["model"]:
             line += f", and its skill against {name} {best[f'trimmed_skill_{name}']:+.1%}"
-    leader = board.loc[board["trimmed_crps"].idxmin(), "model"]
+    leader = board["model"].iloc[board["trimmed_crps"].argmin()]
     return [line + ("." if leader == best["model"] else f"; {leader} then leads.")]
 
 
@@ -141,7 +141,7 @@ def summarize_risk_backtest(tests: pd.DataFrame) -> str:
         for row in tests[tests["basel"].isin(["yellow", "red"])].itertuples()
     ]
     if not rejected.empty:
-        levels = (f"{row.side} at {row.confidence * 100:g}%" for row in rejected.itertuples())
+        levels = (f"{row['side']} at {row['confidence'] * 100:g}%" for row in rejected.to_dict("records"))
         text = f"Backtests reject {subject}: {join_names(levels)}."
     elif zones:
         text = f"Over all {outcome_count:,} outcomes, {subject.replace(' or ', ' and ', 1)} pass their tests."

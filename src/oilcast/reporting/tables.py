@@ -1,24 +1,35 @@
-"""Which columns are shown, and how values are formatted: the same in a terminal and on a page."""
+"""A table description as displayed text: the same in a terminal and on a page."""
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from oilcast.params import BENCHMARKS
-from oilcast.reporting.summaries import CONFIDENCE_SET_LEVEL, format_count, format_number
+from oilcast.reporting.summaries import format_count, format_number
+from oilcast.results import Column, Table
 
-# A column's name, label and formatter. None selects the formatter by the column's type and magnitude.
-type Column = tuple[str, str, Callable[[Any], str] | None]
 STEP_NAMES = {"daily": "trading day", "weekly": "week", "monthly": "month"}
 ABSENT = "-"
 UNKNOWN_UNIT = "unit unknown"
 NUMERIC_TEXT = re.compile(r"(?!\d{4} (?!to ))[-+<>$(]*\d|-?$")  # "2026 average" is a name
 
-format_share, format_gain = "{:.1%}".format, "{:+z.1%}".format
-format_integer, format_ratio = "{:z,.0f}".format, "{:z.3f}".format
+
+class FormattedColumn(NamedTuple):
+    name: str
+    label: str
+    cells: list[str]
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(map(NUMERIC_TEXT.match, self.cells))
+
+
+class FormattedTable(NamedTuple):
+    columns: list[FormattedColumn]
+    is_total: list[bool]  # for each displayed row
+    caption: str
 
 
 def format_pvalue(value: float) -> str:
@@ -37,158 +48,66 @@ def format_horizon(sampling: str, horizon: int) -> str:
     return f"{format_count(horizon, STEP_NAMES[sampling])} ahead"
 
 
-def _list_skill_columns(score: str) -> list[Column]:
-    return [(f"{score}_skill_{name}", f"vs {name}", format_gain) for name in BENCHMARKS]
+def format_rounded(amount: float) -> str:
+    """Three significant digits from 10,000 up, as in 12.3m."""
+    rounded = float(f"{amount:.3g}")
+    for scale, minimum, suffix in ((1e9, 1e9, "bn"), (1e6, 1e6, "m"), (1e3, 1e4, "k")):
+        if minimum <= abs(rounded) < np.inf:
+            return format_number(rounded / scale, 3) + suffix
+    return f"{amount:z,.{2 if 0.005 <= abs(amount) < 10 else 0}f}"
 
 
-MODEL: Column = ("model", "model", str)
-CRPS: list[Column] = [("crps", "CRPS", None), *_list_skill_columns("crps")]
-RMSE: Column = ("rmse", "RMSE", None)
-COVERAGE: list[Column] = [("coverage_80", "in 80%", format_share), ("coverage_95", "in 95%", format_share)]
-BEST_SET: Column = ("p_best", "best set", lambda pvalue: "yes" if pvalue >= CONFIDENCE_SET_LEVEL else "no")
-PERIOD_VIEW: list[Column] = [
-    ("period", "period", str),
-    MODEL,
-    ("outcomes", "outcomes", format_integer),
-    *CRPS,
-    RMSE,
-    *COVERAGE,
-]
-VIEWS: dict[str, list[Column]] = {
-    "leaderboard": [MODEL, *CRPS, ("p_better_garch", "p", format_pvalue), BEST_SET, RMSE, *COVERAGE],
-    "tests": [
-        MODEL,
-        *(
-            column
-            for name in BENCHMARKS
-            for column in (
-                (f"crps_skill_{name}", f"vs {name}", format_gain),
-                (f"crps_low_{name}", "from", format_gain),
-                (f"crps_high_{name}", "to", format_gain),
-                (f"p_better_{name}", "p better", format_pvalue),
-                (f"p_worse_{name}", "p worse", format_pvalue),
-            )
-        ),
-        ("p_best", "p best set", format_pvalue),
-    ],
-    "point": [
-        MODEL,
-        ("mse", "MSE", None),
-        RMSE,
-        ("mae", "MAE", None),
-        ("mape", "MAPE", "{:.2f}%".format),
-        ("r2", "R2", "{:z.4f}".format),
-        ("r2_oos", "R2 vs last", "{:+z.4f}".format),
-        ("p_mse_no_change", "p", format_pvalue),
-    ],
-    "direction": [
-        MODEL,
-        *((name, name, format_share) for name in ("accuracy", "precision", "recall")),
-        ("f1", "F1", format_ratio),
-        ("auc", "AUC", format_ratio),
-        ("p_direction", "p", format_pvalue),
-        *(
-            (name, name.replace("_", " "), format_integer)
-            for name in ("true_up", "false_up", "false_down", "true_down")
-        ),
-    ],
-    "ranges": [
-        MODEL,
-        ("coverage_50", "in 50%", format_share),
-        *COVERAGE,
-        *((f"width_{width}", f"width {width}%", None) for width in (80, 95)),
-        ("pit_distance", "PIT gap", format_ratio),
-        *((f"pinball_{tail:02}", f"pinball {tail}%", None) for tail in (1, 99)),
-    ],
-    "volatility": [
-        MODEL,
-        ("magnitude_rmse", "RMSE", None),
-        *_list_skill_columns("magnitude_rmse"),
-        ("magnitude_mae", "MAE", None),
-        ("qlike", "QLIKE", format_ratio),
-        ("qlike_gain_garch", "below garch", "{:+z.3f}".format),
-    ],
-    "extremes": [
-        MODEL,
-        ("extreme_share_mse", "share of MSE", format_share),
-        RMSE,
-        ("trimmed_rmse", "without", None),
-        ("extreme_share_crps", "share of CRPS", format_share),
-        ("crps", "CRPS", None),
-        ("trimmed_crps", "without", None),
-        ("trimmed_skill_garch", "then vs garch", format_gain),
-    ],
-    "years": PERIOD_VIEW,
-    "stress": PERIOD_VIEW,
-    "risk": [
-        MODEL,
-        ("side", "side", str),
-        ("confidence", "VaR", format_level),
-        ("exceedances", "exceeded", format_integer),
-        ("expected", "expected", "{:.1f}".format),
-        ("p_kupiec", "p Kupiec", format_pvalue),
-        ("p_christoffersen", "p Christoffersen", format_pvalue),
-        ("shortfall_ratio", "loss/ES", "{:.2f}".format),
-        ("p_shortfall", "p ES", format_pvalue),
-        ("p_holm", "p Holm", format_pvalue),
-        ("fz_loss", "FZ loss", format_ratio),
-        ("basel", "Basel", str),
-    ],
+FORMATTERS: dict[object, Callable[[Any], str]] = {
+    "text": str,
+    "date": format_date,
+    "price": lambda price: f"{price:z,.{2 if abs(price) >= 10 or round(price, 2) == price else 4}f}",
+    "integer": "{:z,.0f}".format,
+    "percent": "{:z.1%}".format,
+    "gain": "{:+z.1%}".format,
+    "ratio": "{:z.3f}".format,
+    "pvalue": format_pvalue,
 }
 
 
-def list_partial_columns(board: pd.DataFrame) -> list[Column]:
-    """The leaderboard's columns if a model has only points or a few quantiles."""
+def select_columns(rows: pd.DataFrame, columns: Sequence[Column]) -> list[Column]:
+    """Those of `columns` that hold a value in `rows`."""
     return [
-        MODEL,
-        ("quantile_loss", "quantile loss", None),
-        ("quantile_loss_skill_garch", "vs garch", format_gain),
-        RMSE,
-        ("rmse_skill_no_change", "vs no_change", format_gain),
-        ("mae", "MAE", None),
-        ("bias", "bias", "{:+z.3f}".format),
-        ("p_first", "p vs first", format_pvalue),
-        *(
-            (name, f"in {name.removeprefix('coverage_')}%", format_share)
-            for name in board
-            if name.startswith("coverage_")
-        ),
+        column
+        for column in columns
+        if column.name in rows and (rows[column.name].notna() & rows[column.name].ne("")).any()
     ]
 
 
-def select_columns(table: pd.DataFrame, columns: Sequence[Column]) -> list[Column]:
-    """Those of `columns` that hold a value in `table`."""
-    return [column for column in columns if column[0] in table and table[column[0]].notna().any()]
+def format_cells(table: Table, is_money_rounded: bool = False) -> FormattedTable:
+    """Omits empty columns, and all but `max_rows` rows and the totals."""
+    rows, captions = table.rows.reset_index(drop=True), [table.caption]
+    columns = select_columns(rows, table.columns)
+    is_total = rows[[column.name for column in columns if column.kind == "text"]].eq("total").any(axis=1)
+    if table.max_rows and len(details := rows[~is_total]) > table.max_rows:
+        if table.rank_by:
+            details = details.sort_values(table.rank_by, key=abs, ascending=False)
+        selection = "largest" if table.rank_by else "first"
+        captions.append(f"The {selection} {table.max_rows} of {len(details):,} rows; a file holds all.")
+        rows = rows[is_total | rows.index.isin(details.index[: table.max_rows])]
+    formatted = []
+    for name, label, kind in columns:
+        is_rounded = is_money_rounded and kind == "money"
+        formatted.append(
+            FormattedColumn(name, label, format_values(rows[name], format_rounded if is_rounded else kind))
+        )
+    return FormattedTable(formatted, is_total[rows.index].tolist(), " ".join(filter(None, captions)))
 
 
-def format_columns(table: pd.DataFrame, columns: Sequence[Column]) -> pd.DataFrame:
-    """The table as text. A column that is absent or entirely missing is omitted."""
-    columns = select_columns(table, columns)
-    texts = [format_values(table[name], formatter) for name, _, formatter in columns]
-    return pd.DataFrame(
-        list(zip(*texts, strict=True)), columns=[label for _, label, _ in columns], dtype=object
-    )
-
-
-def format_values(values: pd.Series, formatter: Callable[[Any], str] | None = None) -> list[str]:
-    """A column as text. The default formatter depends on the column's type and typical magnitude."""
-    if formatter is None:
-        values = values.infer_objects()
-        if values.dtype.kind == "f":
-            formatter = make_number_formatter(values[np.isfinite(values)].abs().median())
-        else:
-            formatter = format_date if values.dtype.kind == "M" else str
+def format_values(values: pd.Series, kind: str | Callable[[Any], str] = "number") -> list[str]:
+    """Money, quantities and plain numbers get one precision for the whole column, by its magnitude."""
+    values = values.infer_objects()
+    formatter = FORMATTERS.get(kind) if isinstance(kind, str) else kind
+    if formatter is None and values.dtype.kind in "if" and (values.dtype.kind, kind) != ("i", "number"):
+        magnitudes = values[np.isfinite(values)].abs()
+        magnitude = magnitudes.median() if kind == "number" else magnitudes.max()
+        decimals = len(format_number(magnitude if pd.notna(magnitude) else 0).partition(".")[2])
+        formatter = f"{{:z,.{decimals}f}}".format
+    formatter = formatter or (format_date if values.dtype.kind == "M" else str)
     return [
         formatter(value) if present else ABSENT for value, present in zip(values, values.notna(), strict=True)
     ]
-
-
-def make_number_formatter(typical: float, digits: int = 4) -> Callable[[float], str]:
-    """A formatter with the decimals that give `typical` this many significant digits."""
-    decimals = len(format_number(typical if np.isfinite(typical) else 0, digits).partition(".")[2])
-    return f"{{:z,.{decimals}f}}".format
-
-
-def is_numeric_text(cells: Sequence[str]) -> bool:
-    """Whether a formatted column holds figures, and so is aligned right."""
-    return all(NUMERIC_TEXT.match(cell) for cell in cells)

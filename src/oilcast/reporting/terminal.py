@@ -3,10 +3,9 @@
 import datetime as dt
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
@@ -19,36 +18,49 @@ from oilcast.reporting.summaries import (
     summarize_partial_leaderboard,
     summarize_risk_backtest,
 )
-from oilcast.reporting.tables import (
-    VIEWS,
-    format_columns,
-    format_horizon,
-    format_integer,
-    format_share,
-    format_values,
-    is_numeric_text,
-    list_partial_columns,
-)
-from oilcast.results import Result
+from oilcast.reporting.tables import FormattedColumn, format_cells, format_horizon, format_values
+from oilcast.reporting.views import VIEWS, list_partial_columns
+from oilcast.results import Result, Table
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 LEGEND = "vs: the share of a benchmark's loss that is saved. p: the corrected p-value of the difference."
 
 
 def format_result(result: Result) -> str:
-    formatters = {"money": format_integer, "quantity": format_integer, "percent": format_share}
-    blocks = [str(result.inputs)]
-    for table in result.describe_tables():
-        if len(table.rows) and table.columns:
-            columns = [(name, label, formatters.get(kind)) for name, label, kind in table.columns]
-            blocks.append(f"{table.title}\n{format_table(format_columns(table.rows, columns))}")
-    return "\n\n".join(blocks)
+    tables = [table for table in result.describe_tables() if len(table.rows) and table.columns]
+    return "\n\n".join([str(result.inputs), *map(render_table, tables)])
+
+
+def render_table(table: Table) -> str:
+    formatted = format_cells(table)
+    title = f"{table.title}, in {table.unit}" if table.unit else table.title
+    return "\n".join(
+        filter(None, [title, _align_columns(formatted.columns), _wrap_sentence(formatted.caption)])
+    )
+
+
+def format_table(rows: pd.DataFrame) -> str:
+    """All rows and columns, each formatted by its type."""
+    return _align_columns(
+        [FormattedColumn("", str(name), format_values(values)) for name, values in rows.items()]
+    )
+
+
+def _align_columns(columns: Sequence[FormattedColumn]) -> str:
+    """Names left and figures right. Rich's table takes 14 times as long, which `oilcast forecast` shows."""
+    padded = []
+    for column in columns:
+        texts = [CONTROL_CHARACTERS.sub(" ", text) for text in (column.label, *column.cells)]
+        width, pad = max(map(cell_len, texts)), str.rjust if column.is_numeric else str.ljust
+        padded.append([pad(text, width + len(text) - cell_len(text)) for text in texts])
+    return "\n".join("  ".join(["", *row]).rstrip() for row in zip(*padded, strict=True))
 
 
 def format_comparison(table: pd.DataFrame, view: str, units: Mapping[str, str | None]) -> str:
     """A block for each task and horizon. `units` is by market."""
     blocks = []
-    for (market, sampling, horizon), rows in table.groupby(COMPARISON_KEY, sort=False):
+    for _, rows in table.groupby(COMPARISON_KEY, sort=False):
+        market, sampling, horizon = rows[COMPARISON_KEY].iloc[0]
         title = f"{market} {TARGET_LABELS[sampling]}, {format_horizon(sampling, horizon)}: "
         columns, sentences, best = VIEWS[view], [], rows.iloc[0]
         if view == "risk":
@@ -65,11 +77,9 @@ def format_comparison(table: pd.DataFrame, view: str, units: Mapping[str, str | 
                 sentences = summarize_leaderboard(rows)
             elif view == "extremes":
                 sentences = [f"The largest moves: {best['extreme_dates']}"]
-        if units.get(market) and view not in ("tests", "direction", "volatility", "risk"):
-            title += f", in {units[market]}"
-        blocks.append(
-            "\n".join([title, format_table(format_columns(rows, columns)), *map(_wrap_sentence, sentences)])
-        )
+        unit = "" if view in ("tests", "direction", "volatility", "risk") else units.get(market) or ""
+        text = render_table(Table(view, title, rows, columns, unit=unit, max_rows=None))
+        blocks.append("\n".join([text, *map(_wrap_sentence, sentences)]))
     return "\n\n".join([*blocks, LEGEND] if view == "leaderboard" else blocks)
 
 
@@ -78,36 +88,12 @@ def format_diagnostics(diagnostics_by_market: Mapping[str, Mapping[str, Any]]) -
     for market, diagnostics in diagnostics_by_market.items():
         title = f"{market}, {diagnostics['first']} to {diagnostics['last']}"
         blocks.append("\n".join([title, *map(_wrap_sentence, list_findings(market, diagnostics))]))
-        blocks += [
-            f"{title}\n{format_table(format_columns(rows, columns))}"
-            for title, (rows, columns) in build_diagnostic_tables(diagnostics).items()
-        ]
+        blocks += map(render_table, build_diagnostic_tables(diagnostics))
     return "\n\n".join(blocks)
 
 
 def _wrap_sentence(sentence: str) -> str:
     return textwrap.fill(sentence, 100, break_on_hyphens=False)
-
-
-def format_table(table: pd.DataFrame) -> str:
-    """Plain text, with names aligned left and figures right. No row is wrapped, and no cell is markup.
-
-    Text cells are shown as they are. Numbers get one precision for each column, and dates are ISO dates.
-    """
-    columns = []
-    for label, values in table.items():
-        cells = format_values(values)
-        is_numeric = is_numeric_text(cells)
-        texts = [CONTROL_CHARACTERS.sub(" ", text) for text in (str(label), *cells)]
-        widths = np.array([len(text) if text.isascii() else cell_len(text) for text in texts])
-        paddings = (" " * count for count in widths.max() - widths)
-        columns.append(
-            [
-                padding + text if is_numeric else text + padding
-                for text, padding in zip(texts, paddings, strict=True)
-            ]
-        )
-    return "\n".join("  ".join(["", *row]).rstrip() for row in zip(*columns, strict=True))
 
 
 def format_data_age(data_ends: Mapping[str, dt.date], today: dt.date) -> str:

@@ -17,9 +17,9 @@ from oilcast.production.monitoring.checks import CheckResult
 from oilcast.production.monitoring.monitor import build_check_table, run_checks
 from oilcast.production.monitoring.webhook import send_alarms
 from oilcast.production.promotion.promote import refit_champions
-from oilcast.production.report import save_report
 from oilcast.runtime.console import mask_credentials, print_note
 from oilcast.runtime.files import describe_os_error
+from oilcast.services.report.page import save_report
 
 
 @dataclass(frozen=True)

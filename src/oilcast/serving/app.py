@@ -1,6 +1,6 @@
 """The HTTP application: one for all champions of a workspace."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
 from functools import cache, partial
 from importlib.metadata import version
@@ -24,7 +24,7 @@ def create_app(create_context: Callable[[], Context], settings: ServerSettings) 
     metrics = ServerMetrics(pool)
 
     @asynccontextmanager
-    async def watch_workspace(app: FastAPI) -> AsyncIterator[None]:
+    async def watch_workspace(app: FastAPI) -> AsyncGenerator[None]:
         with pool.watch_workspace():
             yield
 

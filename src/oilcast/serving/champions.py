@@ -1,13 +1,9 @@
 """A champion as the server holds it: loaded, with its data and its latest forecast."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from oilcast.context import Context
 from oilcast.data.snapshot import Snapshot
@@ -16,7 +12,6 @@ from oilcast.forecasting.overlay import apply_request, list_input_names
 from oilcast.forecasting.request import parse_request
 from oilcast.forecasting.targets import LiveSampling
 from oilcast.production.live import DERIVED_SAMPLINGS, LiveModel, LiveOptions, list_live_tasks
-from oilcast.reporting.forecast_text import describe_origin, list_warnings
 from oilcast.serving.bodies import Columns
 from oilcast.serving.schemas import ChampionSummary
 
@@ -47,10 +42,6 @@ class Champion:
         )
 
     @cached_property
-    def latest_forecast(self) -> pd.DataFrame:
-        return self.model.forecast(self.sampling)
-
-    @cached_property
     def input_names(self) -> set[str]:
         """Excludes the workspace's series that `inputs` omits, such as a misdated driver."""
         names = list_input_names(self.model.predictor.model_spec)
@@ -60,21 +51,6 @@ class Champion:
     def series_names(self) -> list[str]:
         """The series that a request may name. They do not depend on the model."""
         return sorted({*self.context.params.series, *self.context.snapshot, *self.input_names})
-
-    @cached_property
-    def notes(self) -> list[str]:
-        """What `oilcast forecast` says about the age of the data and of the fit."""
-        table = self.latest_forecast
-        return [describe_origin(table, self.context.today), *list_warnings(table)]
-
-    def with_quote(self, price: float) -> Champion:
-        """With the user's own price for today."""
-        quote = (np.datetime64(self.context.today), price)
-        history = self.model.predictor.model_spec.build_live_history(self.inputs, quote)
-        return replace(self, model=replace(self.model, history=history))
-
-    def forecast_horizons(self, horizons: Sequence[int]) -> pd.DataFrame:
-        return self.model.forecast(self.sampling, horizons) if horizons else self.latest_forecast
 
     def forecast_request(self, columns: Columns, extend: bool) -> tuple[dict[str, Any], list[str]]:
         """The forecast from a request's prices, merged into the workspace's data if `extend`, and notes."""
@@ -100,6 +76,6 @@ def load_market_champions(context: Context, market: str) -> list[Champion]:
             model, sampling, context, model.predictor.model_spec.select_inputs(context.snapshot)
         )
         if champion.is_registered:
-            champion.forecast_horizons(())
+            model.forecast(sampling)
         champions.append(champion)
     return champions

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Hashable, Iterable, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from oilcast.context import Context
 from oilcast.errors import OilcastError
+from oilcast.production.live import LiveTask
 from oilcast.runtime.console import mask_credentials, print_note
 from oilcast.serving.champions import Champion, load_market_champions
 from oilcast.tracking.registry import Registry, filter_champions
@@ -41,8 +42,8 @@ class ServingState:
         )
 
     @property
-    def notes(self) -> list[str]:
-        return [*self.errors, *self.valid_context.snapshot.notes]
+    def tasks(self) -> list[LiveTask]:
+        return [LiveTask(champion.model, champion.sampling) for champion in self.champions.values()]
 
     @property
     def registered_champions(self) -> list[Champion]:
@@ -75,7 +76,7 @@ class ChampionPool:
         self._log_state()
 
     @contextmanager
-    def watch_workspace(self) -> Iterator[None]:
+    def watch_workspace(self) -> Generator[None]:
         stop_event = threading.Event()
         is_embedded = Store(self._context.require_workspace()).embedded
 

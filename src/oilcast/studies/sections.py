@@ -8,9 +8,10 @@ import pandas as pd
 
 from oilcast.backtesting.sweeps import Sweep
 from oilcast.reporting.charts import Chart, Line
-from oilcast.reporting.page import Paragraphs, Section, Table
+from oilcast.reporting.page import Paragraphs, Section
 from oilcast.reporting.summaries import SIGNIFICANCE
-from oilcast.reporting.tables import Column, format_integer, format_pvalue, format_ratio
+from oilcast.reporting.tables import select_columns
+from oilcast.results import Column, Table
 from oilcast.studies.results import Claim, Publication, ResultKey
 
 DM_CAPTION = (
@@ -19,7 +20,7 @@ DM_CAPTION = (
 )
 QUICK_RUN_WARNING = "This is a quick run, with too little training and search to evaluate any claim."
 CLAIMS_PER_ROW = 3
-MODEL_COLUMN: Column = ("model", "model", str)
+MODEL_COLUMN = Column("model", "model")
 PRICE_UNIT = "$/bbl"
 
 
@@ -36,15 +37,15 @@ def build_metric_columns(metric: str, label: str, decimals: int, *, seeds: bool 
     labels = {metric: label, f"published_{metric}": f"{label}, paper"}
     if seeds:
         labels |= {f"{metric}_low": "lowest seed", f"{metric}_high": "highest seed"}
-    return [(name, text, formatter) for name, text in labels.items()]
+    return [Column(name, text, formatter) for name, text in labels.items()]
 
 
 def build_dm_columns(name: str = "dm", label: str = "DM") -> list[Column]:
     formatter = "{:+z.2f}".format
     return [
-        (name, label, formatter),
-        (f"published_{name}", f"{label}, paper", formatter),
-        (f"{name}_p", f"{label}, p", format_pvalue),
+        Column(name, label, formatter),
+        Column(f"published_{name}", f"{label}, paper", formatter),
+        Column(f"{name}_p", f"{label}, p", "pvalue"),
     ]
 
 
@@ -52,14 +53,14 @@ def build_score_table(
     title: str, rows: pd.DataFrame, columns: Sequence[Column], caption: str = "", collapsed: bool = False
 ) -> Table:
     """Omits empty columns, and styles a significant Diebold-Mariano p-value by the statistic's sign."""
-    columns = [column for column in columns if column[0] in rows and rows[column[0]].notna().any()]
+    columns = select_columns(rows, columns)
     styles = {
         (row_index, name): "good" if rows[name.removesuffix("_p")].iloc[row_index] < 0 else "bad"
         for name, _, _ in columns
         if name.startswith("dm") and name.endswith("_p")
         for row_index in np.flatnonzero(rows[name] < SIGNIFICANCE).tolist()
     }
-    return Table(title, rows.reset_index(drop=True), columns, caption, styles, collapsed)
+    return Table("scores", title, rows, columns, caption, styles=styles, collapsed=collapsed)
 
 
 def build_search_table(sweeps: Mapping[ResultKey, Sweep], initial_settings: str) -> Table:
@@ -74,13 +75,13 @@ def build_search_table(sweeps: Mapping[ResultKey, Sweep], initial_settings: str)
         }
         for key, sweep in sweeps.items()
     )
-    columns: list[Column] = [
+    columns = [
         MODEL_COLUMN,
-        ("sampler", "sampler", str),
-        ("trials", "trials", format_integer),
-        ("first", "first trial", format_ratio),
-        ("best", "best trial", format_ratio),
-        ("settings", "best settings", str),
+        Column("sampler", "sampler"),
+        Column("trials", "trials", "integer"),
+        Column("first", "first trial", "ratio"),
+        Column("best", "best trial", "ratio"),
+        Column("settings", "best settings"),
     ]
     caption = f"Validation RMSE in {PRICE_UNIT}. The first trial uses {initial_settings}."
     return build_score_table("Search results", rows, columns, caption, collapsed=True)

@@ -6,6 +6,8 @@ import pandas as pd
 from fastapi import FastAPI, Query, Request, Response
 
 from oilcast.errors import OilcastError
+from oilcast.production.live import list_model_notes
+from oilcast.reporting.export import to_json
 from oilcast.risk.book.reader import read_positions
 from oilcast.risk.budget import BudgetResult, compute_budget
 from oilcast.risk.var.portfolio import RiskResult, compute_risk
@@ -13,7 +15,6 @@ from oilcast.serving.bodies import CSV, FORM, JSON, XLSX, get_media_type, parse_
 from oilcast.serving.limits import WorkQueue
 from oilcast.serving.openapi import FILE_SCHEMA, build_form_schema, build_reference, describe_body
 from oilcast.serving.pool import ChampionPool, ServingState
-from oilcast.serving.responses import encode_response
 from oilcast.serving.schemas import (
     BudgetOptions,
     BudgetRequest,
@@ -84,11 +85,18 @@ def _evaluate_book(
     else:
         result = compute_budget(models, book, hedge_markets=hedge_markets, **shared_options)
         tables = {"budget": result.table, "hedges": result.hedges}
-    return encode_response(
-        **tables,
-        origin=pd.Timestamp(result.origin).date(),
-        confidence=result.confidence,
-        currency="usd",
-        champions=[champion.summary for champion in champions],
-        notes=[*state.notes, *result.notes, *(note for champion in champions for note in champion.notes)],
+    return to_json(
+        dict(
+            **tables,
+            origin=pd.Timestamp(result.origin).date(),
+            confidence=result.confidence,
+            currency="usd",
+            champions=[champion.summary for champion in champions],
+            notes=[
+                *state.errors,
+                *state.valid_context.snapshot.notes,
+                *result.notes,
+                *list_model_notes(state.context, models.values()),
+            ],
+        )
     )

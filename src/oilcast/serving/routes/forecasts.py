@@ -1,23 +1,26 @@
 """GET /forecasts/MARKET/SAMPLING and POST /invocations."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
-from typing import Annotated
+from itertools import repeat
+from typing import Annotated, Any
 
+import numpy as np
+import pandas as pd
 from fastapi import FastAPI, Path, Query, Request, Response
 
 from oilcast.forecasting.targets import LiveSampling
-from oilcast.risk.measures import add_risk_measures, compute_risk_columns, validate_confidence
-from oilcast.risk.simulation import add_touch_probabilities
+from oilcast.production.live import LiveOptions
+from oilcast.reporting.export import to_json
+from oilcast.risk.measures import compute_risk_columns, validate_confidence
+from oilcast.services.forecast import ForecastRequest, compute_forecast
 from oilcast.serving.bodies import CSV, JSON, get_media_type, parse_invocation
 from oilcast.serving.champions import Champion
 from oilcast.serving.limits import WorkQueue
 from oilcast.serving.openapi import build_reference, describe_body
 from oilcast.serving.pool import ChampionPool, ServingState
-from oilcast.serving.responses import encode_response, transpose_columns
 from oilcast.serving.schemas import ForecastQuery, ForecastResponse, Invocation, InvocationQuery
 from oilcast.serving.settings import ServerSettings
-from oilcast.simulation.scenarios import apply_scenarios, list_required_markets, parse_scenarios
 
 MAX_CACHED_RESPONSES = 256
 MAX_CACHED_BODY_BYTES = 50_000
@@ -77,22 +80,12 @@ async def _get_response(
 
 
 def _forecast_latest(state: ServingState, champion: Champion, query: ForecastQuery) -> bytes:
-    if query.price is not None:
-        champion = champion.with_quote(query.price)
-    table, market = champion.forecast_horizons(query.horizon), champion.model.market
-    scenarios, seed = parse_scenarios(query.scenario), state.context.params.seed
-    if scenarios or query.touch is not None:
-        models = {
-            name: state.select_champion(name).model for name in list_required_markets([market], scenarios)
-        }
-        if query.price is not None:
-            models[market] = state.select_champion(market).with_quote(query.price).model
-        table = apply_scenarios(table, models, scenarios, seed)
-        if query.touch is not None:
-            table = add_touch_probabilities(table, models, query.touch, scenarios, seed)
-    options = query.confidence, query.barrels, query.above, query.below
-    table = add_risk_measures(table, state.context.today, *options)
-    return encode_response(predictions=table, notes=[*state.notes, *champion.notes])
+    market = champion.model.market
+    options = LiveOptions(prices={} if query.price is None else {market: query.price})
+    measures = query.model_dump(include={"confidence", "barrels", "above", "below", "touch"})
+    request = ForecastRequest(market, champion.sampling, query.horizon, options, query.scenario, **measures)
+    forecast = compute_forecast(champion.context, request, state.tasks)
+    return to_json({"predictions": forecast.table, "notes": [*state.errors, *forecast.notes]})
 
 
 def _forecast_invocation(state: ServingState, champion: Champion, body: bytes, media_type: str) -> bytes:
@@ -100,4 +93,18 @@ def _forecast_invocation(state: ServingState, champion: Champion, body: bytes, m
     validate_confidence(params.confidence)
     table, notes = champion.forecast_request(columns, params.extend)
     table |= compute_risk_columns(table, state.context.today, params.confidence)
-    return encode_response(predictions=transpose_columns(table), notes=[*state.errors, *notes])
+    return to_json({"predictions": _transpose_columns(table), "notes": [*state.errors, *notes]})
+
+
+def _transpose_columns(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Columns are arrays, lists, or one value for all rows."""
+
+    def list_cells(column: Any) -> Any:
+        if isinstance(column, np.ndarray):
+            return (column.astype("datetime64[D]") if column.dtype.kind == "M" else column).tolist()
+        if isinstance(column, list):
+            return column
+        return repeat(column.date() if isinstance(column, pd.Timestamp) else column)
+
+    rows = zip(*map(list_cells, columns.values()), strict=False)
+    return [dict(zip(columns, row, strict=True)) for row in rows]

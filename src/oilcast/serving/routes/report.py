@@ -7,9 +7,9 @@ from fastapi import FastAPI, Request
 from fastapi.responses import HTMLResponse
 
 from oilcast.errors import OilcastError
-from oilcast.production.report import Report
 from oilcast.reporting.page import RequestForm
 from oilcast.risk.book.reader import read_positions
+from oilcast.services.report.page import Report
 from oilcast.serving.bodies import FORM, get_media_type, read_form
 from oilcast.serving.limits import WorkQueue
 from oilcast.serving.openapi import build_form_schema, describe_body

@@ -8,7 +8,7 @@ import pandas as pd
 from oilcast.backtesting.sweeps import Sweep
 from oilcast.forecasting.table import TARGET_LABELS, TASK_COLUMNS
 from oilcast.reporting.page import Section
-from oilcast.reporting.tables import Column, format_ratio
+from oilcast.results import Column
 from oilcast.studies.bayesian_dl.claims import NAIVE_MODELS
 from oilcast.studies.results import ResultKey, Results
 from oilcast.studies.sections import (
@@ -31,7 +31,7 @@ def build_sections(results: Results, sweeps: Mapping[ResultKey, Sweep]) -> list[
     statistics = build_score_table(
         f"Daily prices, in {PRICE_UNIT}",
         table[is_statistic],
-        [("market", "market", str), ("variant", "span", str), *moment_columns],
+        [Column("market", "market"), Column("variant", "span"), *moment_columns],
         "Our kurtosis is excess kurtosis. The paper does not state which span it describes.",
     )
     tasks = table[~is_statistic].groupby(TASK_COLUMNS, sort=False)
@@ -43,13 +43,13 @@ def _build_task_section(results: Results, rows: pd.DataFrame, sweeps: Mapping[Re
     market, sampling = rows[TASK_COLUMNS].iloc[0]
     is_naive = rows["model"].isin(NAIVE_MODELS)
     rows = pd.concat([rows[is_naive & (rows["variant"] == "default")].assign(variant=""), rows[~is_naive]])
-    columns: list[Column] = [
-        ("name", "model", str),
+    columns = [
+        Column("name", "model"),
         *build_metric_columns("rmse", "RMSE", 4, seeds=True),
         *build_metric_columns("mad", "MAD", 4),
         *build_metric_columns("mape", "MAPE %", 1),
-        *((f"{name}_usd", f"{name.upper()} $", format_ratio) for name in ("rmse", "mad")),
-        ("mape_usd", "MAPE $ %", "{:.2f}".format),
+        *(Column(f"{name}_usd", f"{name.upper()} $", "ratio") for name in ("rmse", "mad")),
+        Column("mape_usd", "MAPE $ %", "{:.2f}".format),
         *build_dm_columns(),
     ]
     caption = (

@@ -8,8 +8,8 @@ import pandas as pd
 
 from oilcast.backtesting.sweeps import Sweep
 from oilcast.reporting.charts import Chart, Line, Points
-from oilcast.reporting.page import Block, Section, Table
-from oilcast.reporting.tables import Column, format_pvalue
+from oilcast.reporting.page import Block, Section
+from oilcast.results import Column, Table
 from oilcast.studies.fits import FitResult
 from oilcast.studies.ml_comparison.claims import SETTINGS_LABELS, SPLIT_LABELS, TERMS
 from oilcast.studies.results import ResultKey, Results
@@ -100,14 +100,14 @@ def _build_coefficient_table(fits: pd.DataFrame) -> Table:
         for fit in fits.to_dict("records")
         for term in TERMS
     )
-    columns: list[Column] = [
-        ("name", "term", str),
+    columns = [
+        Column("name", "term"),
         *build_metric_columns("value", "estimate", 5),
-        ("value_from", "95% from", "{:.5f}".format),
-        ("value_to", "to", "{:.5f}".format),
-        ("value_se", "standard error", "{:.5f}".format),
-        ("value_t", "t", "{:.2f}".format),
-        ("value_p", "p", format_pvalue),
+        Column("value_from", "95% from", "{:.5f}".format),
+        Column("value_to", "to", "{:.5f}".format),
+        Column("value_se", "standard error", "{:.5f}".format),
+        Column("value_t", "t", "{:.2f}".format),
+        Column("value_p", "p", "pvalue"),
         *build_metric_columns("r2", "R2", 4),
     ]
     return build_score_table(

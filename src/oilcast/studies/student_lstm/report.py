@@ -10,7 +10,7 @@ from oilcast.evaluation.diagnostics import GRANGER_LAGS
 from oilcast.evaluation.direction import compute_roc_curve
 from oilcast.reporting.charts import Chart, Line
 from oilcast.reporting.page import Section
-from oilcast.reporting.tables import Column, format_integer, format_pvalue, format_ratio
+from oilcast.results import Column
 from oilcast.studies.fits import FitResult
 from oilcast.studies.results import Results
 from oilcast.studies.sections import (
@@ -29,7 +29,7 @@ from oilcast.studies.student_lstm.scores import (
     estimate_magnitude,
 )
 
-SERIES_COLUMN: Column = ("model", "series", str)
+SERIES_COLUMN = Column("model", "series")
 
 
 def build_sections(results: Results, returns: pd.DataFrame, market: str, draw_count: int) -> list[Section]:
@@ -103,7 +103,7 @@ def _build_direction_section(
     confusion_table = build_score_table(
         f"Confusion matrix of {NETWORK}",
         counts,
-        [("name", "prediction", str), *build_metric_columns("days", "days", 0)],
+        [Column("name", "prediction"), *build_metric_columns("days", "days", 0)],
         "The mean over seeds. Days with a zero return are excluded.",
     )
     curves = [
@@ -128,13 +128,13 @@ def _build_training_section(scores: pd.DataFrame, fit: FitResult) -> Section:
         for index, (name, losses) in enumerate(fit.loss_curves.items())
     ]
     chart = Chart("Learning curves, first seed", curves, x_label="epoch", y_label="negative log-likelihood")
-    columns: list[Column] = [
-        ("variant", "changed setting", str),
-        ("rmse", "RMSE", "{:.5f}".format),
+    columns = [
+        Column("variant", "changed setting"),
+        Column("rmse", "RMSE", "{:.5f}".format),
         *build_metric_columns("rmse_abs", "RMSE of the absolute return", 5, seeds=True),
         *build_dm_columns("dm_abs"),
-        ("direction", "accuracy", format_ratio),
-        ("nu", "nu", "{:.2f}".format),
+        Column("direction", "accuracy", "ratio"),
+        Column("nu", "nu", "{:.2f}".format),
     ]
     rows = scores.assign(variant=scores["variant"].replace("test", "none"))
     table = build_score_table("One setting at a time", rows, columns, "DM is that of the absolute return.")
@@ -149,7 +149,7 @@ def _build_data_section(table: pd.DataFrame, returns: pd.DataFrame) -> Section:
     columns += build_metric_columns("iqr", "IQR", 4)
     for name, label in {"skewness": "skewness", "kurtosis": "kurtosis", "adf": "ADF"}.items():
         columns += build_metric_columns(name, label, 2)
-    columns.append(("adf_p", "ADF, p", format_pvalue))
+    columns.append(Column("adf_p", "ADF, p", "pvalue"))
     statistics_table = build_score_table(
         "Statistics", statistics, columns, "Our kurtosis is excess kurtosis."
     )
@@ -163,17 +163,17 @@ def _build_data_section(table: pd.DataFrame, returns: pd.DataFrame) -> Section:
     granger_table = build_score_table(
         "Granger tests",
         tests.assign(name=tests["model"] + " " + tests["variant"].str.replace("_", " the ")),
-        [("name", "test", str), *lag_columns, ("p_robust_holm", "robust", format_pvalue)],
+        [Column("name", "test"), *lag_columns, Column("p_robust_holm", "robust", "pvalue")],
         "The p-value of the SSR F-test. Robust is the row's lowest p-value after correction for "
         "heteroscedasticity and multiple testing (Holm).",
     )
-    correlation_columns: list[Column] = [(f"correlation_{name}", name, "{:z.2f}".format) for name in returns]
+    correlation_columns = [Column(f"correlation_{name}", name, "{:z.2f}".format) for name in returns.columns]
     correlation_table = build_score_table("Correlations", statistics, [SERIES_COLUMN, *correlation_columns])
     criteria = table[table["model"] == "lag_order"].set_index("variant").filter(regex=r"^lag\d").T
     criteria_table = build_score_table(
         "Lag order of a vector autoregression",
         criteria.assign(lags=range(len(criteria))),
-        [("lags", "lags", format_integer), ("aic", "AIC", format_ratio), ("bic", "BIC", format_ratio)],
+        [Column("lags", "lags", "integer"), Column("aic", "AIC", "ratio"), Column("bic", "BIC", "ratio")],
     )
     dates = returns.index.to_numpy()
     charts = [

@@ -3,38 +3,39 @@
 import pandas as pd
 
 from oilcast.reporting.charts import Band, Bars, Chart, Line, Trace
-from oilcast.reporting.page import Block, Paragraphs, Section, Table, Tile, Tiles
+from oilcast.reporting.page import Block, Paragraphs, Section, Tile, Tiles
 from oilcast.reporting.summaries import format_count
-from oilcast.reporting.tables import Column, format_date, format_integer, format_level
+from oilcast.reporting.tables import format_date, format_level, format_rounded
+from oilcast.results import Column, Table
 from oilcast.risk.budget import BudgetResult
 from oilcast.risk.var.portfolio import RiskResult
 
 CURRENCY = "usd"
 MAX_POSITION_ROWS = 20
-RISK_COLUMNS: list[Column] = [
-    ("name", "position", str),
-    ("var", "VaR", format_integer),
-    ("es", "ES", format_integer),
-    ("component_var", "component VaR", format_integer),
-    ("stressed_var", "stressed VaR", format_integer),
-    ("scenario_pnl", "scenario P&L", format_integer),
+RISK_COLUMNS = [
+    Column("name", "position"),
+    Column("var", "VaR", "integer"),
+    Column("es", "ES", "integer"),
+    Column("component_var", "component VaR", "integer"),
+    Column("stressed_var", "stressed VaR", "integer"),
+    Column("scenario_pnl", "scenario P&L", "integer"),
 ]
-BUDGET_COLUMNS: list[Column] = [
-    ("period", "period", str),
+BUDGET_COLUMNS = [
+    Column("period", "period"),
     *(
-        (f"{book}_{name}", label.format(book), format_integer)
+        Column(f"{book}_{name}", label.format(book), "integer")
         for book in ("unhedged", "hedged")
         for name, label in (("mean", "{} mean"), ("low", "low"), ("high", "high"), ("cfar", "CFaR"))
     ),
 ]
-HEDGE_COLUMNS: list[Column] = [
-    ("exposure", "exposure", str),
-    ("hedge", "hedged with", str),
-    ("current_ratio", "current ratio", "{:z.0%}".format),
-    ("optimal_ratio", "optimal ratio", "{:z.0%}".format),
-    ("correlation", "correlation", "{:z.2f}".format),
-    ("unhedged_cfar", "unhedged CFaR", format_integer),
-    ("residual_cfar", "CFaR at the optimum", format_integer),
+HEDGE_COLUMNS = [
+    Column("exposure", "exposure"),
+    Column("hedge", "hedged with"),
+    Column("current_ratio", "current ratio", "{:z.0%}".format),
+    Column("optimal_ratio", "optimal ratio", "{:z.0%}".format),
+    Column("correlation", "correlation", "{:z.2f}".format),
+    Column("unhedged_cfar", "unhedged CFaR", "integer"),
+    Column("residual_cfar", "CFaR at the optimum", "integer"),
 ]
 
 
@@ -46,16 +47,16 @@ def build_risk_section(result: RiskResult, source: str) -> Section:
         tiles.append(
             Tile(
                 f"{level} VaR, {days}",
-                format_integer(total["var"]),
+                format_rounded(total["var"]),
                 CURRENCY,
-                f"expected shortfall {format_integer(total['es'])}",
+                f"expected shortfall {format_rounded(total['es'])}",
             )
         )
         tables.append(_build_position_table(rows, f"Risk by position, {days}"))
     if pd.notna(total["stressed_var"]):
-        tiles.append(Tile(f"Stressed VaR, {days}", format_integer(total["stressed_var"]), CURRENCY))
+        tiles.append(Tile(f"Stressed VaR, {days}", format_rounded(total["stressed_var"]), CURRENCY))
     if "scenario_pnl" in total:
-        tiles.append(Tile("Profit under the scenario", format_integer(total["scenario_pnl"]), CURRENCY))
+        tiles.append(Tile("Profit under the scenario", format_rounded(total["scenario_pnl"]), CURRENCY))
     crises = result.crises.dropna(subset="pnl")
     bars = Bars(crises["crisis"], crises["pnl"], "", horizontal=True)
     chart = Chart(
@@ -73,7 +74,7 @@ def build_budget_section(result: BudgetResult) -> Section:
     level, table = format_level(result.confidence), result.table
     total, is_monthly = table.iloc[-1], table["sampling"] == "monthly"
     tiles = [
-        Tile(f"{label}, {book}", format_integer(total[f"{book}_{name}"]), CURRENCY)
+        Tile(f"{label}, {book}", format_rounded(total[f"{book}_{name}"]), CURRENCY)
         for name, label in (("mean", "Expected cash flow"), ("cfar", f"{level} cash flow at risk"))
         for book in ("unhedged", "hedged")
     ]
@@ -96,23 +97,28 @@ def build_budget_section(result: BudgetResult) -> Section:
     rows: list[list[Block]] = [
         [Tiles(tiles)],
         [Chart("Cash flow by month", traces, y_label=CURRENCY, y_format=",.0f")],
-        [Table("Cash flow by quarter and year", periods, BUDGET_COLUMNS, caption, styles, unit=CURRENCY)],
-        [Table("Cash flow by month", months, BUDGET_COLUMNS, collapsed=True, unit=CURRENCY)],
-        [Table("Hedge ratios", result.hedges, HEDGE_COLUMNS, unit=CURRENCY)] if len(result.hedges) else [],
+        [
+            Table(
+                "budget",
+                "Cash flow by quarter and year",
+                periods,
+                BUDGET_COLUMNS,
+                caption,
+                styles=styles,
+                unit=CURRENCY,
+            )
+        ],
+        [Table("budget", "Cash flow by month", months, BUDGET_COLUMNS, collapsed=True, unit=CURRENCY)],
+        [Table("hedges", "Hedge ratios", result.hedges, HEDGE_COLUMNS, unit=CURRENCY)]
+        if len(result.hedges)
+        else [],
         _build_notes(result.notes),
     ]
     return Section("The hedged budget", rows)
 
 
 def _build_position_table(rows: pd.DataFrame, title: str) -> Table:
-    """The last row is the total. A large book shows its largest components; the download has all."""
-    positions, caption = rows.iloc[:-1], "Components add up to the total VaR."
-    if len(positions) > MAX_POSITION_ROWS:
-        caption = f"The {MAX_POSITION_ROWS} largest components of {len(positions):,}. The CSV file has all."
-        positions = positions.loc[positions["component_var"].abs().nlargest(MAX_POSITION_ROWS).index]
-    styles = {(len(positions), name): "total" for name, _, _ in RISK_COLUMNS}
-    shown = pd.concat([positions, rows.iloc[-1:]])
-    return Table(title, shown, RISK_COLUMNS, caption, styles, unit=CURRENCY, download=rows)
+    return Table("risk", title, rows, RISK_COLUMNS, rank_by="component_var", unit=CURRENCY)
 
 
 def _build_notes(notes: tuple[str, ...]) -> list[Block]:

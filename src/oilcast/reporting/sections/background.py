@@ -1,6 +1,7 @@
 """The report's sections on the models' inputs and training: drivers, searches, learning curves and data."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,27 +10,28 @@ import pandas as pd
 from oilcast.backtesting.sweeps import Sweep
 from oilcast.reporting.charts import Chart, Line
 from oilcast.reporting.diagnostics import build_diagnostic_tables, list_findings
-from oilcast.reporting.page import Block, Section, Table
+from oilcast.reporting.page import Block, Section
 from oilcast.reporting.plots import build_progress_chart, build_share_chart, get_trial_losses
-from oilcast.reporting.tables import MODEL, Column, format_gain, format_integer
+from oilcast.reporting.views import MODEL
+from oilcast.results import Column, Table
 
 MAX_BARS = 8
 MIN_IMPORTANCE = 0.005
-SERIES_COLUMNS: list[Column] = [
-    *((name, name, str) for name in ("name", "file", "role", "frequency", "unit")),
-    ("rows", "rows", format_integer),
-    *((name, name, str) for name in ("first", "last")),
-    ("checks", "checks passed", format_integer),
-    ("accepted", "accepted findings", format_integer),
+SERIES_COLUMNS = [
+    *(Column(name, name) for name in ("name", "file", "role", "frequency", "unit")),
+    Column("rows", "rows", "integer"),
+    *(Column(name, name) for name in ("first", "last")),
+    Column("checks", "checks passed", "integer"),
+    Column("accepted", "accepted findings", "integer"),
 ]
-SEARCH_COLUMNS: list[Column] = [
+SEARCH_COLUMNS = [
     MODEL,
-    ("trials", "trials", format_integer),
-    ("finished", "finished", format_integer),
-    ("default", "default", None),
-    ("tuned", "tuned", None),
-    ("saved", "saved", format_gain),
-    ("settings", "settings", str),
+    Column("trials", "trials", "integer"),
+    Column("finished", "finished", "integer"),
+    Column("default", "default", "number"),
+    Column("tuned", "tuned", "number"),
+    Column("saved", "saved", "gain"),
+    Column("settings", "settings"),
 ]
 
 
@@ -62,10 +64,7 @@ def build_market_sections(
     ]
     if diagnostics:
         findings = " ".join(list_findings(market, diagnostics))
-        tables = [
-            Table(title, rows, columns, collapsed=True)
-            for title, (rows, columns) in build_diagnostic_tables(diagnostics).items()
-        ]
+        tables = [replace(table, collapsed=True) for table in build_diagnostic_tables(diagnostics)]
         parts.append(
             ("Diagnostics", f"From {diagnostics['first']} to {diagnostics['last']}. {findings}", [tables])
         )
@@ -77,7 +76,7 @@ def build_data_section(validation: Sequence[Mapping[str, Any]]) -> Section:
     rows = pd.DataFrame(validation)
     rows = rows.assign(**{name: rows[name].str.len() for name in ("checks", "accepted") if name in rows})
     text = "Each series, as the pipeline last validated it. Findings are accepted in params.yaml."
-    return Section("Data quality", [[Table("Series", rows, SERIES_COLUMNS)]], text)
+    return Section("Data quality", [[Table("series", "Series", rows, SERIES_COLUMNS)]], text)
 
 
 def _build_importance_chart(model: str, fit: Mapping[str, Any]) -> Chart:
@@ -85,7 +84,7 @@ def _build_importance_chart(model: str, fit: Mapping[str, Any]) -> Chart:
         name = feature.partition(".")[0]
         return name if name in (*fit["drivers"], "curve") else "own history"
 
-    shares = pd.Series(fit["importance"]).groupby(get_source).sum()
+    shares = pd.Series(fit["importance"], dtype=float).groupby(get_source).sum()
     largest = shares[shares >= MIN_IMPORTANCE].nlargest(MAX_BARS).to_dict()
     return build_share_chart(f"{model}, fitted for {fit['year']}: importance", largest, "share")
 
@@ -119,4 +118,8 @@ def _build_search_rows(sweeps: Sequence[Sweep], unit: str) -> list[list[Block]]:
         )
         if len(losses):
             charts.append(build_progress_chart(sweep, unit))
-    return [[Table("Validation CRPS", pd.DataFrame(rows), SEARCH_COLUMNS, unit=unit)], charts] if rows else []
+    return (
+        [[Table("searches", "Validation CRPS", pd.DataFrame(rows), SEARCH_COLUMNS, unit=unit)], charts]
+        if rows
+        else []
+    )

@@ -1,30 +1,25 @@
 """The report's first screen: today's price, the fan, what changed, why, and the strip of averages."""
 
-import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from oilcast.evaluation.distribution import compute_probability_below, get_central_range
+from oilcast.evaluation.distribution import compute_probability_below
 from oilcast.evaluation.risk_backtests import SIDES
-from oilcast.forecasting.table import COLUMNS, HORIZONS, QUANTILE_COLUMNS, TARGET_LABELS
-from oilcast.markets.periods import SAMPLINGS, compute_period_averages
+from oilcast.forecasting.table import HORIZONS, QUANTILE_COLUMNS, TARGET_LABELS
+from oilcast.markets.periods import SAMPLINGS
 from oilcast.markets.units import format_price, get_decimals
-from oilcast.reporting.charts import Band, Chart, Line, Points, Trace
 from oilcast.reporting.export import to_workbook
-from oilcast.reporting.page import Block, Paragraphs, Section, Stack, Table, Tile, Tiles
+from oilcast.reporting.page import Block, Paragraphs, Section, Stack, Tile, Tiles
+from oilcast.reporting.plots import build_fan_chart
 from oilcast.reporting.summaries import format_count
-from oilcast.reporting.tables import UNKNOWN_UNIT, Column, format_date, format_horizon
-from oilcast.risk.measures import add_risk_measures
+from oilcast.reporting.tables import UNKNOWN_UNIT, format_date, format_horizon
+from oilcast.results import Column, Table
 
-PAST_STEPS = {"daily": 130, "weekly": 26, "monthly": 24}
 STRIP_TITLES = {"monthly": "Months", "quarterly": "Quarters", "yearly": "Years"}
-CONFIDENCE = 0.99
-BAND_OPACITIES = {0.95: 0.1, 0.8: 0.2, 0.5: 0.32}
 BASELINE_COLUMNS = [
     *("sampling", "model", "version", "origin", "target", "horizon", "last", "q0.1", "q0.5", "q0.9")
 ]
@@ -32,6 +27,7 @@ SUMMARY_COLUMNS = [
     *("market", "sampling", "model", "version", "scenario", "origin", "target", "horizon", "period"),
     *("known_days", "period_days", "observed_date", "observed_price", "last", "nowcast_error"),
     *("mean", "curve", "q0.025", "q0.1", "q0.5", "q0.9", "q0.975"),
+    *("var_long", "es_long", "var_short", "es_short"),
 ]
 
 
@@ -65,11 +61,11 @@ class Outlook:
     def formatted_summary(self) -> pd.DataFrame:
         rows = self.summary
         ranges = {
-            f"range_{width}": rows[low].map(self.format_price) + " to " + rows[high].map(self.format_price)
+            f"_range_{width}": rows[low].map(self.format_price) + " to " + rows[high].map(self.format_price)
             for width, low, high in ((80, "q0.1", "q0.9"), (95, "q0.025", "q0.975"))
         }
         labels = map(_label_target, rows[["sampling", "target", "period"]].to_dict("records"))
-        return rows.assign(**ranges, label=list(labels))
+        return rows.assign(**ranges, _label=list(labels))
 
     def format_price(self, price: float) -> str:
         return format_price(price, self.unit, with_unit=False)
@@ -113,7 +109,7 @@ class Outlook:
             current = Tile(f"Nowcast, {origin}", self.format_price(row["last"]), unit, remark)
         else:
             current = Tile("Nowcast", "none", "", "no newer price in the data")
-        target = row["label"]
+        target = row["_label"]
         tiles = [
             Tile(f"Last published, {observed_date}", self.format_price(row["observed_price"]), unit),
             current,
@@ -123,7 +119,7 @@ class Outlook:
                 unit,
                 f"{row['probability_up']:.0%} probability of a rise",
             ),
-            Tile(f"80% range, {target}", row["range_80"], unit, self._describe_coverage(row)),
+            Tile(f"80% range, {target}", row["_range_80"], unit, self._describe_coverage(row)),
             Tile(
                 "99% VaR, long and short",
                 " and ".join(self.format_price(row[f"var_{side}"]) for side in SIDES),
@@ -171,91 +167,72 @@ class Outlook:
             if self.scenario
             else (format_date(records[0]["origin"]) for records in (before, now))
         )
-        columns: list[Column] = [
-            ("figure", "figure", str),
+        columns = [
+            Column("figure", "figure"),
             *(
-                (name, label, self.format_price)
+                Column(name, label, self.format_price)
                 for name, label in zip(("before", "now"), labels, strict=True)
             ),
-            ("change", "change", self.format_change),
+            Column("change", "change", self.format_change),
         ]
         models = [_describe_version(records[0]) for records in (before, now)]
         caption = f"The model changed from {models[0]} to {models[1]}." if models[0] != models[1] else ""
         table["change"] = table["now"] - table["before"]
-        return Table(title, table, columns, caption, unit=self.unit_label, compact=True)
+        return Table("changes", title, table, columns, caption, unit=self.unit_label, compact=True)
 
     def _build_explanation(self) -> list[Block]:
         if self.explanation is None:
             return []
         table = pd.DataFrame(index=pd.Index(self.explanation["cause"].unique(), name="cause"))
-        columns: list[Column] = [("cause", "cause", str)]
+        columns = [Column("cause", "cause")]
         targets = []
         for _, rows in self.explanation.groupby(["sampling", "horizon"], sort=False):
             targets.append(_label_target(rows.iloc[0]))
             for name, label in (("median", "median"), ("width_80", "width")):
                 table[f"{name} {targets[-1]}"] = rows.set_index("cause")[name]
-                columns.append((f"{name} {targets[-1]}", f"{label}\n{targets[-1]}", str))
+                columns.append(Column(f"_{name} {targets[-1]}", f"{label}\n{targets[-1]}"))
         # The first row and the total are levels; the causes between them are changes.
         table = table.loc[[*table.index.drop("total"), "total"]].fillna(0)
         texts = table.map(self.format_change)
         texts.iloc[[0, -1]] = table.iloc[[0, -1]].map(self.format_price)
         has_effect = (table.round(get_decimals(self.unit)) != 0).any(axis=1)
-        texts = texts[has_effect].reset_index()
-        styles = {(len(texts) - 1, name): "total" for name, _, _ in columns}
+        rows = table.join(texts.add_prefix("_"))[has_effect].reset_index()
         title = "What sets the median and 80% width"
         caption = "The first row has long-run volatility. Each cause adds to it."
-        return [
-            Table(
-                title,
-                texts,
-                columns,
-                caption,
-                styles,
-                unit=self.unit_label,
-                download=table.reset_index(),
-                compact=True,
-            )
-        ]
+        return [Table("causes", title, rows, columns, caption, unit=self.unit_label, compact=True)]
 
     def _build_strip(self, sampling: str) -> Table:
         rows = self._select_rows(sampling)
-        columns: list[Column] = [
-            ("label", "average of", str),
-            ("q0.5", "median", self.format_price),
-            ("range_80", "80% range", str),
-            ("mean", "mean", self.format_price),
-            ("curve", "curve", self.format_price),
+        columns = [
+            Column("_label", "average of"),
+            Column("q0.5", "median", self.format_price),
+            Column("_range_80", "80% range"),
+            Column("mean", "mean", self.format_price),
+            Column("curve", "curve", self.format_price),
         ]
         first, caption = rows.iloc[0], ""
         if first["known_days"] > 0:
             caption = (
                 f"{first['period']}: {first['known_days']:.0f} of {first['period_days']:.0f} days known."
             )
-        download = self.summary.loc[rows.index]
         return Table(
-            STRIP_TITLES[sampling],
-            rows,
-            columns,
-            caption,
-            unit=self.unit_label,
-            download=download,
-            compact=True,
+            sampling, STRIP_TITLES[sampling], rows, columns, caption, unit=self.unit_label, compact=True
         )
 
     def _build_horizon_table(self, sampling: str) -> Table:
         rows = self._select_rows(sampling)
         rows = rows[rows["horizon"].isin(HORIZONS[sampling])]
-        columns: list[Column] = [
-            ("horizon", "ahead", partial(format_count, noun="trading day"))
+        columns = [
+            Column("horizon", "ahead", partial(format_count, noun="trading day"))
             if sampling == "daily"
-            else ("period", "period", str),
-            ("target", "target", format_date),
-            ("q0.5", "median", self.format_price),
-            ("range_80", "80% range", str),
-            ("range_95", "95% range", str),
-            ("probability_up", "rise", "{:.0%}".format),
+            else Column("period", "period"),
+            Column("target", "target", "date"),
+            Column("q0.5", "median", self.format_price),
+            Column("_range_80", "80% range"),
+            Column("_range_95", "95% range"),
+            Column("probability_up", "rise", "{:.0%}".format),
             *(
-                (f"{name}_{side}", f"{label} {side}", self.format_price)
+                Column(f"{name}_{side}", f"{label} {side}", self.format_price)
                 for side in SIDES
                 for name, label in (("var", "VaR"), ("es", "ES"))
             ),
@@ -266,18 +243,13 @@ class Outlook:
             f"shortfall (ES) are losses at 99%, from {reference}."
         )
         title = f"Ranges and risk of the {TARGET_LABELS[sampling]}"
-        return Table(
-            title, rows, columns, caption, unit=self.unit_label, download=self.summary.loc[rows.index]
-        )
+        return Table(sampling, title, rows, columns, caption, unit=self.unit_label)
 
 
 def summarize_forecasts(table: pd.DataFrame) -> pd.DataFrame:
-    """A live table with five quantiles in place of all, the probability of a rise, and VaR and ES at 99%."""
-    measures = add_risk_measures(table[[name for name in table if name in COLUMNS]], dt.date.min, CONFIDENCE)
-    return table[[name for name in SUMMARY_COLUMNS if name in table]].assign(
-        probability_up=1 - compute_probability_below(table, table["last"]),
-        **{f"{name}_{side}": measures[f"{name}_{side}"] for side in SIDES for name in ("var", "es")},
-    )
+    """A live table with five quantiles in place of all, and the probability of a rise."""
+    summary = table[[name for name in SUMMARY_COLUMNS if name in table]]
+    return summary.assign(probability_up=1 - compute_probability_below(table, table["last"]))
 
 
 def build_workbook(table: pd.DataFrame) -> bytes:
@@ -286,43 +258,6 @@ def build_workbook(table: pd.DataFrame) -> bytes:
     sheets = {str(sampling): rows for sampling, rows in summary.groupby("sampling", sort=False)}
     key = [name for name in ("market", "sampling", "origin", "target", "unit", "scenario") if name in table]
     return to_workbook(sheets | {"quantiles": table[[*key, *QUANTILE_COLUMNS]]})
-
-
-def build_fan_chart(
-    rows: pd.DataFrame, prices: pd.Series | None, unit: str | None, caption: str = ""
-) -> Chart:
-    """`rows` holds one task's forecasts from one origin, in order of horizon."""
-    first = rows.iloc[0]
-    sampling, origin = first["sampling"], first["origin"]
-    # An average is no continuation of the price at the origin, so only a daily fan starts there.
-    start = slice(0 if sampling == "daily" else 1, None)
-    dates = np.append(origin.to_datetime64(), rows["target"].to_numpy())[start]
-
-    def add_origin(values: np.ndarray | pd.Series) -> np.ndarray:
-        return np.append(first["last"], values)[start]
-
-    traces: list[Trace] = []
-    for width, opacity in BAND_OPACITIES.items():
-        low, high = map(add_origin, get_central_range(rows, width))
-        traces.append(Band(dates, low, high, f"{width:.0%}", 0, opacity))
-    traces.append(Line(dates, add_origin(rows["q0.5"]), "median"))
-    if "curve" in rows and rows["curve"].notna().any():
-        traces.append(Line(rows["target"], rows["curve"], "futures curve", 1, dashed=True))
-    if prices is not None:
-        traces += _build_price_traces(prices.loc[:origin], first)
-    title = f"{first['market']} {TARGET_LABELS[sampling]}, from {format_date(origin)}"
-    return Chart(title, traces, caption, y_label=unit or UNKNOWN_UNIT, y_format=f",.{get_decimals(unit)}f")
-
-
-def _build_price_traces(prices: pd.Series, first: pd.Series) -> list[Trace]:
-    sampling, observed_date = first["sampling"], first.get("observed_date", first["origin"])
-    published, nowcast = prices.loc[:observed_date], prices[prices.index > observed_date]
-    if sampling in PAST_STEPS:
-        published = (
-            compute_period_averages(published, sampling).loc[:observed_date].iloc[-PAST_STEPS[sampling] :]
-        )
-    traces: list[Trace] = [Line(published.index, published, "published", "ink", width=1.5)]
-    return traces + [Points(nowcast.index, nowcast, "nowcast", "alarm", size=5)] * (len(nowcast) > 0)
 
 
 def _label_target(row: pd.Series | Mapping[Any, Any]) -> str:

@@ -9,7 +9,7 @@ from oilcast.evaluation import breakdown
 from oilcast.evaluation.leaderboard import AlignedForecasts
 from oilcast.params import BENCHMARKS
 from oilcast.reporting import plots
-from oilcast.reporting.page import Block, Paragraphs, Section, Table
+from oilcast.reporting.page import Block, Paragraphs, Section
 from oilcast.reporting.summaries import (
     SIGNIFICANCE,
     describe_skill_sources,
@@ -17,7 +17,9 @@ from oilcast.reporting.summaries import (
     summarize_leaderboard,
     summarize_risk_backtest,
 )
-from oilcast.reporting.tables import MODEL, VIEWS, Column, format_gain, format_horizon
+from oilcast.reporting.tables import format_horizon
+from oilcast.reporting.views import MODEL, VIEWS
+from oilcast.results import Column, Table
 
 MAX_PLOTTED_MODELS = 6
 SKILL_SHADE_THRESHOLDS = [0.005, 0.02, 0.05]
@@ -83,7 +85,13 @@ class BacktestRecord:
         )
         overview: list[Block] = [
             Paragraphs(f"The backtest's verdict, {self.horizon_label}", self._list_verdicts(), caveats),
-            Table("The models", model_table, styles=self._get_model_styles(model_table)),
+            Table(
+                "models",
+                "The models",
+                model_table,
+                [MODEL, Column("description", "description")],
+                styles=self._get_model_styles(model_table),
+            ),
         ]
         history: list[Block] = [plots.build_outcome_chart(table, self.unit)]
         if self.benchmark and len(models) > 1:
@@ -142,7 +150,8 @@ class BacktestRecord:
             labels = [format_horizon(self.sampling, horizon) for horizon in self.boards["horizon"]]
             rows.append([self._build_skill_table(self.boards.assign(period=labels), "by horizon")])
         details: list[Block] = []
-        for horizon, board in list(self.boards.groupby("horizon"))[1:]:
+        for horizon in sorted(set(self.boards["horizon"]))[1:]:
+            board = self.boards[self.boards["horizon"] == horizon]
             title = f"Leaderboard, {format_horizon(self.sampling, horizon)}"
             details.append(
                 self._build_view(board, "leaderboard", title, " ".join(summarize_leaderboard(board)), True)
@@ -158,7 +167,9 @@ class BacktestRecord:
             for side, style in (("better", "good"), ("worse", "bad")):
                 row_indices = np.flatnonzero(board[f"p_{side}_{name}"] < SIGNIFICANCE).tolist()
                 styles |= {(index, f"crps_skill_{name}"): style for index in row_indices}
-        return Table(title, board, VIEWS[view], caption, styles, collapsed, self.unit if has_unit else "")
+        rows = board[[column.name for column in VIEWS[view] if column.name in board]]
+        unit = self.unit if has_unit else ""
+        return Table(view, title, rows, VIEWS[view], caption, unit=unit, styles=styles, collapsed=collapsed)
 
     def _get_model_styles(self, table: pd.DataFrame) -> dict[tuple[int, str], str]:
         return {
@@ -178,14 +189,17 @@ class BacktestRecord:
             (
                 row,
                 skill.columns[column],
-            ): f"{'up' if skill.iat[row, column] > 0 else 'down'}{shades[row, column]}"
+            ): f"{'up' if skill.to_numpy()[row, column] > 0 else 'down'}{shades[row, column]}"
             for row, column in np.argwhere(shades).tolist()
         }
-        columns: list[Column] = [MODEL]
+        columns = [MODEL]
         columns += [
-            (period, f"{period}\nn = {count:,}", format_gain) for period, count in outcome_counts.items()
+            Column(str(period), f"{period}\nn = {count:,}", "gain")
+            for period, count in outcome_counts.items()
         ]
-        return Table(f"CRPS saved against {self.benchmark}, {title}", table, columns, caption, styles)
+        return Table(
+            "skill", f"CRPS saved against {self.benchmark}, {title}", table, columns, caption, styles=styles
+        )
 
     def _build_period_tables(self) -> list[list[Block]]:
         if not self.benchmark:
@@ -215,5 +229,5 @@ class BacktestRecord:
                 (index, "p_holm"): "bad" for index in np.flatnonzero(tests["p_holm"] < SIGNIFICANCE).tolist()
             }
             styles |= {(index, "basel"): zone for index, zone in enumerate(tests["basel"]) if pd.notna(zone)}
-            tables.append([Table(title, tests, columns, caption, styles, collapsed)])
+            tables.append([Table("risk", title, tests, columns, caption, styles=styles, collapsed=collapsed)])
         return tables

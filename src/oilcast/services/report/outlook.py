@@ -1,6 +1,6 @@
 """The inputs of the report's first screen, from the champions in the registry and from the ledger."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -10,16 +10,17 @@ from oilcast.errors import OilcastError
 from oilcast.features.builder import list_markets
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import LiveSampling
-from oilcast.production.live import LiveModel, LiveOptions, list_live_tasks
+from oilcast.notes import Note
+from oilcast.production.live import LiveModel, LiveOptions, LiveTask
 from oilcast.production.monitoring.ledger import DamagedLedgerError, read_ledger
 from oilcast.production.promotion.evidence import StoredBacktests
-from oilcast.reporting.forecast_text import list_warnings
-from oilcast.reporting.outlook import BASELINE_COLUMNS, Outlook
+from oilcast.reporting.sections.outlook import BASELINE_COLUMNS, Outlook
+from oilcast.services.forecast import ForecastRequest, compute_forecast
 from oilcast.tracking.registry import Registry
 from oilcast.tracking.store import Store
 
 # The fan's horizons. Other samplings have their defaults: every month, quarter and year.
-FAN_HORIZONS = {
+FAN_HORIZONS: dict[LiveSampling, Sequence[int]] = {
     "daily": (1, 2, 3, 5, 10, 15, 21, 31, 42, 63, 84, 105, 126, 168, 210, 252),
     "weekly": range(1, 14),
 }
@@ -28,12 +29,17 @@ EXPLAINED_MONTH = 12
 
 @dataclass(frozen=True, eq=False)
 class MarketForecast:
-    models: Mapping[LiveSampling, LiveModel]  # finest sampling first
+    tasks: Sequence[LiveTask]  # finest sampling first
     table: pd.DataFrame
+    notes: Sequence[Note]
+
+    @property
+    def models(self) -> dict[LiveSampling, LiveModel]:
+        return {sampling: model for model, sampling in self.tasks}
 
     @property
     def model(self) -> LiveModel:
-        return next(iter(self.models.values()))
+        return self.tasks[0].model
 
 
 def forecast_markets(context: Context, evidence: Mapping[str, StoredBacktests]) -> dict[str, MarketForecast]:
@@ -47,16 +53,13 @@ def forecast_markets(context: Context, evidence: Mapping[str, StoredBacktests]) 
         board = evidence[market].leaderboard if market in evidence else pd.DataFrame()
         options = LiveOptions(None if has_champion else board["model"].iloc[0] if len(board) else "garch")
         try:
-            models = {sampling: model for model, sampling in list_live_tasks(context, market, None, options)}
-            tables = [
-                model.forecast(sampling, FAN_HORIZONS.get(sampling)) for sampling, model in models.items()
-            ]
+            forecast = compute_forecast(context, ForecastRequest(market, None, FAN_HORIZONS, options))
         except OilcastError as error:
             if has_champion:
                 raise
             errors.append(str(error))  # such as a new market with too little history
             continue
-        forecasts[market] = MarketForecast(models, pd.concat(tables, ignore_index=True))
+        forecasts[market] = MarketForecast(forecast.tasks, forecast.table, forecast.notes)
     if not forecasts:
         raise OilcastError(
             " ".join(errors) or "The data holds no market. Run `dvc pull` or `oilcast data fetch`."
@@ -71,7 +74,7 @@ def build_outlook(
     conditional: pd.DataFrame | None = None,
 ) -> Outlook:
     """`conditional` holds the market's forecasts under a scenario."""
-    model, warnings = forecast.model, _list_outlook_warnings(context, forecast, evidence)
+    model, warnings = forecast.model, _list_outlook_warnings(forecast, evidence)
     explanation, baseline = None, forecast.table
     if conditional is None:
         tables = [model.explain()]
@@ -114,22 +117,13 @@ def _describe_source(model: LiveModel) -> str:
     return f"Forecast by {name} version {version.number}, the champion. {reason[:1].upper()}{reason[1:]}."
 
 
-def _list_outlook_warnings(
-    context: Context, forecast: MarketForecast, evidence: StoredBacktests | None
-) -> list[str]:
-    market, warnings = forecast.model.market, list_warnings(forecast.table)
+def _list_outlook_warnings(forecast: MarketForecast, evidence: StoredBacktests | None) -> list[str]:
+    warnings: list[str] = [note for note in forecast.notes if getattr(note, "code", "") != "origin"]
     fits = evidence.outputs.read_fits() if evidence else {}
-    for model in forecast.models.values():
-        if (version := model.version) is None:
-            continue
-        if not version.calibrated:
-            warnings.append(
-                f"The {version.sampling} ranges of {version.model} failed the backtest's calibration check. "
-                "Do not rely on them."
-            )
-        backtest = fits.get(version.model, {}).get(market)
+    for version in filter(None, (model.version for model in forecast.models.values())):
+        backtest = fits.get(version.model, {}).get(version.market)
         if evidence and not (backtest and ModelSpec.model_validate(backtest["recipe"]).id == version.spec_id):
             warnings.append(
-                f"The champion is an earlier recipe of {version.model}, which no backtest here covers."
+                f"The champion is an earlier specification of {version.model}, which no backtest here covers."
             )
-    return list(dict.fromkeys([*warnings, *context.snapshot.notes]))
+    return list(dict.fromkeys(warnings))

@@ -4,17 +4,18 @@ import pandas as pd
 
 from oilcast.evaluation.leaderboard import AlignedForecasts, iter_aligned_forecasts
 from oilcast.evaluation.metrics import crps
-from oilcast.reporting.page import Block, Section, Table
+from oilcast.reporting.page import Block, Section
 from oilcast.reporting.plots import build_outcome_chart
 from oilcast.reporting.summaries import format_number
-from oilcast.reporting.tables import COVERAGE, MODEL, Column, format_gain
+from oilcast.reporting.views import COVERAGE, MODEL
+from oilcast.results import Column, Table
 
-COLUMNS: list[Column] = [
+COLUMNS = [
     MODEL,
-    ("crps", "CRPS", None),
-    ("crps_skill_garch", "vs garch", format_gain),
+    Column("crps", "CRPS", "number"),
+    Column("crps_skill_garch", "vs garch", "gain"),
     *COVERAGE,
-    ("same_day_crps", "CRPS with same-day spot", None),
+    Column("same_day_crps", "CRPS with same-day spot", "number"),
 ]
 
 
@@ -39,7 +40,7 @@ def build_real_time_sections(
         f"{_describe_nowcast(rows, same_day.shared, unit)}"
     )
     blocks: list[list[Block]] = [
-        [Table("One day ahead, in real time", scores, COLUMNS, unit=unit)],
+        [Table("real_time", "One day ahead, in real time", scores, COLUMNS, unit=unit)],
         [build_outcome_chart(rows, unit)],
     ]
     return [Section("The real-time record", blocks, introduction, aligned.key["market"], "daily")]

@@ -19,14 +19,14 @@ from oilcast.forecasting.specification import ModelSpec
 from oilcast.models.catalog import BUILT_IN
 from oilcast.params import Params
 from oilcast.production.promotion.evidence import StoredBacktests, list_fit_failures
-from oilcast.production.report_outlook import MarketForecast
-from oilcast.reporting.background import build_data_section, build_market_sections
 from oilcast.reporting.page import Paragraphs, Section, render_sections
-from oilcast.reporting.real_time import build_real_time_sections
-from oilcast.reporting.record import BacktestRecord
+from oilcast.reporting.sections.background import build_data_section, build_market_sections
+from oilcast.reporting.sections.real_time import build_real_time_sections
+from oilcast.reporting.sections.record import BacktestRecord
 from oilcast.reporting.summaries import list_averaging_caveats
 from oilcast.reporting.tables import UNKNOWN_UNIT
 from oilcast.runtime.files import read_json
+from oilcast.services.report.outlook import MarketForecast
 
 REAL_TIME_YEARS = 2  # calendar years; a replay costs far more than a same-day backtest
 

@@ -16,23 +16,24 @@ from oilcast.production.monitoring.checks import CheckResult
 from oilcast.production.monitoring.ledger import list_ledger_files
 from oilcast.production.monitoring.monitor import run_checks
 from oilcast.production.promotion.evidence import StoredBacktests
-from oilcast.production.report_evidence import (
-    RealTimeRecord,
-    build_evidence_sections,
-    list_evidence,
-    load_real_time_records,
-)
-from oilcast.production.report_outlook import MarketForecast, build_outlook, forecast_markets
-from oilcast.reporting.book import build_budget_section, build_risk_section
-from oilcast.reporting.outlook import build_workbook
 from oilcast.reporting.page import Paragraphs, RequestForm, Section, render_page, render_sections
+from oilcast.reporting.sections.book import build_budget_section, build_risk_section
+from oilcast.reporting.sections.outlook import build_workbook
 from oilcast.reporting.tables import format_date
 from oilcast.risk.book.position import Book
 from oilcast.risk.book.reader import read_positions
 from oilcast.risk.budget import compute_budget
 from oilcast.risk.var.portfolio import compute_risk
 from oilcast.runtime.files import hash_values, write_atomic
-from oilcast.simulation.scenarios import Scenario, apply_scenarios, parse_scenarios
+from oilcast.services.forecast import ForecastRequest, compute_forecast
+from oilcast.services.report.evidence import (
+    RealTimeRecord,
+    build_evidence_sections,
+    list_evidence,
+    load_real_time_records,
+)
+from oilcast.services.report.outlook import FAN_HORIZONS, MarketForecast, build_outlook, forecast_markets
+from oilcast.simulation.scenarios import Scenario, parse_scenarios
 from oilcast.tracking.store import Store
 
 TITLE = "Oil price outlook"
@@ -75,7 +76,7 @@ class Report:
     ) -> str:
         """`positions` replaces the workspace's positions file. `form` posts them to the page's URL."""
         parsed_scenarios = parse_scenarios(scenarios)
-        outlook, workbook = self._render_outlook(parsed_scenarios) if scenarios else self._default_outlook
+        outlook, workbook = self._render_outlook(scenarios) if scenarios else self._default_outlook
         sections: list[Section | Markup] = [Section("", [[form]]), outlook] if form else [outlook]
         if positions or scenarios:
             sections += _build_book_sections(self, positions, parsed_scenarios)
@@ -105,10 +106,13 @@ class Report:
     def _default_outlook(self) -> tuple[Markup, bytes]:
         return self._render_outlook(())
 
-    def _render_outlook(self, scenarios: Sequence[Scenario]) -> tuple[Markup, bytes]:
+    def _render_outlook(self, scenarios: Sequence[str]) -> tuple[Markup, bytes]:
         """Every market's first screen, and the workbook."""
         table = pd.concat([forecast.table for forecast in self.forecasts.values()], ignore_index=True)
-        table = apply_scenarios(table, self.models, scenarios, self.context.params.seed)
+        if scenarios:
+            tasks = [task for forecast in self.forecasts.values() for task in forecast.tasks]
+            request = ForecastRequest(horizons=FAN_HORIZONS, scenarios=scenarios)
+            table = compute_forecast(self.context, request, tasks).table
         sections = []
         for market, forecast in self.forecasts.items():
             conditional = table[table["market"] == market] if scenarios else None
