@@ -11,14 +11,13 @@ INSTALLED_TORCH := $(or $(shell cat $(VENV)/torch-build 2>/dev/null),pypi)
 TORCH ?= $(INSTALLED_TORCH)
 INSTALL := $(UV) pip install --quiet --compile-bytecode $(if $(filter-out pypi,$(TORCH)),--torch-backend $(TORCH))
 
-.PHONY: run refresh test test-cluster lint lock bench bench-accuracy template
+.PHONY: run refresh test test-cluster lint docs lock bench bench-accuracy template
 
-run: $(VENV)/.core  ## Install, restore data/, run the pipeline, and print the leaderboard and the forecast
+run: $(VENV)/.core  ## Install, restore data/, run the pipeline, and print a summary
 	@if [ ! -e data ] && $(RUN)/dvc remote default >/dev/null 2>&1; then $(RUN)/dvc pull data.dvc; fi
 	@if [ -z "$$(ls data 2>/dev/null)" ]; then $(RUN)/oilcast data starter; fi
 	@$(RUN)/dvc repro
-	@echo && $(RUN)/oilcast compare
-	@echo && $(RUN)/oilcast forecast
+	@echo && $(RUN)/oilcast summary
 
 refresh: $(VENV)/.core  ## Download today's data, then run
 	$(RUN)/oilcast data fetch
@@ -35,6 +34,13 @@ lint: $(VENV)/.dev
 	$(RUN)/ruff format --check .
 	$(RUN)/ty check --python $(VENV)
 	$(RUN)/lint-imports --no-cache
+
+# The site keeps the repository's layout, so that one link works in both.
+docs: $(VENV)/.dev  ## Regenerate the page of commands, and build the manual as a site in build/site
+	$(RUN)/typer oilcast.cli.main utils docs --name oilcast --title Commands --output docs/commands.md
+	rm -rf build/manual && mkdir -p build/manual
+	cp -R README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs build/manual
+	$(RUN)/zensical build --clean --strict
 
 bench: $(VENV)/.core .venv-peers/.installed  ## Speed beside the peers, on the prices in DATA
 	$(RUN)/python -m benchmarks.speed --data "$(or $(DATA),data)" $(ARGS)

@@ -15,5 +15,6 @@ from oilcast.api._registry import *
 from oilcast.api._risk import *
 from oilcast.api._serve import *
 from oilcast.api._study import *
+from oilcast.api._summary import *
 from oilcast.api._tune import *
 from oilcast.api._workspace import *

@@ -1,4 +1,4 @@
-"""`oilcast forecast`."""
+"""`oilcast forecast` and `oilcast summary`."""
 
 import datetime as dt
 from typing import Annotated, Any, Literal
@@ -20,6 +20,9 @@ def forecast(
         typer.Option(description="Daily prices, or the averages of a period."),
     ] = None,
     horizon: Horizons = None,
+    all_rows: Annotated[
+        bool, typer.Option("--all", description="Print every row. CSV, JSON and --out always have them all.")
+    ] = False,
     output_format: Format = "table",
     out: Out = None,
     barrels: Annotated[
@@ -62,8 +65,7 @@ def forecast(
 ) -> None:
     """Print the forecasts from today: the champions', or with --data or --model those of a new fit."""
     from oilcast import api
-    from oilcast.environment import create_context
-    from oilcast.reporting.forecast_text import format_explanation, format_forecast, list_caveats
+    from oilcast.reporting.forecast_text import describe_past_targets, format_explanation, format_forecast
 
     options: dict[str, Any] = {"horizons": horizon, "data": data, "model": model, "real_time": real_time}
     options["prices"] = dict(map(_parse_quote, price or ()))
@@ -74,15 +76,36 @@ def forecast(
                 "--explain cannot be combined with --scenario, --barrels, --above, --below or --touch."
             )
         table = api.explain(market, sampling, as_of, **options)
-        emit_table(table, output_format, out, text=format_explanation(table), name="explanation")
+        emit_table(
+            table,
+            output_format,
+            out,
+            text=format_explanation(table),
+            notes=table.attrs.get("notes", ()),
+            name="explanation",
+        )
         return
     table = api.forecast(
         market, sampling, as_of, confidence=confidence, scenarios=scenario or (), **measures, **options
     )
     notes = [*(f"Scenario: {text}." for text in scenario or ()), *table.attrs["notes"]]
-    baseline = table.assign(last=table["baseline_last"]) if scenario else table
-    notes += list_caveats(baseline, create_context().today, as_of)
-    emit_table(table, output_format, out, text=format_forecast(table), notes=notes, name="forecast")
+    notes += [] if as_of else describe_past_targets(table)
+    text = format_forecast(table, is_short=not (all_rows or sampling or horizon))
+    emit_table(table, output_format, out, text=text, notes=notes, name="forecast")
+
+
+@app.command()
+def summary() -> None:
+    """Print on one screen what was trained, which models won, a few forecasts and what to do next."""
+    from oilcast import api
+    from oilcast.reporting.summary_text import format_summary
+
+    summary = api.summarize()
+    print(
+        format_summary(
+            summary.champions, summary.models, summary.forecasts, summary.notes, summary.next_commands
+        )
+    )
 
 
 def _parse_quote(text: str) -> tuple[str, float]:

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 
@@ -11,9 +11,32 @@ from oilcast.markets.units import get_decimals
 from oilcast.reporting.summaries import format_count
 from oilcast.reporting.terminal import format_table
 
+# The rows of the short view.
+SHORT_HORIZONS = {"daily": (1, 5, 21), "monthly": (1, 2, 6, 12), "yearly": (1, 2)}
 
-def format_forecast(table: pd.DataFrame) -> str:
-    blocks = [_format_task(rows) for _, rows in table.groupby(TASK_COLUMNS, sort=False)]
+
+def select_short_rows(
+    table: pd.DataFrame, horizons: Mapping[str, Sequence[int]] = SHORT_HORIZONS
+) -> pd.DataFrame:
+    """A market with none of `horizons` keeps its first row."""
+    tasks = zip(table["sampling"], table["horizon"], strict=True)
+    is_selected = pd.Series(
+        [horizon in horizons.get(sampling, ()) for sampling, horizon in tasks], table.index
+    )
+    has_selection = is_selected.groupby(table["market"]).transform("any")
+    return table[is_selected | (~has_selection & ~table["market"].duplicated())]
+
+
+def format_forecast(table: pd.DataFrame, is_short: bool = False) -> str:
+    """A block for each task. The short view has one for each market, and risk only for a position."""
+    if is_short:
+        table = select_short_rows(table)
+    groups = table.groupby(["market", "model"] if is_short else TASK_COLUMNS, sort=False)
+    blocks = [_format_block(rows, is_short) for _, rows in groups]
+    if is_short:
+        blocks.append("A range holds the outcome with that probability. --all prints every row, with VaR.")
+        if "barrels" not in table:
+            return "\n\n".join(blocks)
     first = table.iloc[0]
     position = "one unit"
     if "barrels" in table:
@@ -42,17 +65,9 @@ def format_explanation(table: pd.DataFrame) -> str:
     return "\n\n".join([*blocks, legend])
 
 
-def list_caveats(table: pd.DataFrame, today: dt.date, as_of: dt.date | None = None) -> list[str]:
-    lines = []
-    for _, rows in table.groupby("market", sort=False):
-        lines += [describe_origin(rows, as_of or today), *(f"  {line}" for line in list_warnings(rows))]
-    if as_of and table["version"].notna().any():
-        lines.append("The fit saw only earlier data, but the champion was chosen on later data too.")
-    if not as_of and table["past"].any():
-        lines.append(
-            "Targets marked * are past. `oilcast data fetch` gets newer prices; --price takes a quote."
-        )
-    return lines
+def describe_past_targets(table: pd.DataFrame) -> list[str]:
+    advice = "Targets marked * are past. `oilcast data fetch` gets newer prices; --price takes a quote."
+    return [advice] if table["past"].any() else []
 
 
 def describe_origin(rows: pd.DataFrame, today: dt.date) -> str:
@@ -60,7 +75,7 @@ def describe_origin(rows: pd.DataFrame, today: dt.date) -> str:
     first = rows.iloc[0]
     origin, observed_date = first["origin"].date(), first["observed_date"].date()
     age = f"{format_count((today - origin).days, 'day')} before {today}" if origin < today else "the same day"
-    format_price, last = _make_price_formatter(first), first.get("baseline_last", first["last"])
+    format_price, last = make_price_formatter(first), first.get("baseline_last", first["last"])
     if origin == observed_date:
         return f"The newest price of {first['market']} is of {origin}, {age}."
     source = "your quote"
@@ -95,24 +110,29 @@ def list_warnings(rows: pd.DataFrame) -> list[str]:
     return lines
 
 
-def _format_task(rows: pd.DataFrame) -> str:
-    first, format_price = rows.iloc[0], _make_price_formatter(rows.iloc[0])
-    is_average = first["sampling"] != "daily"
-    labels = (
-        rows["period"] + " average"
-        if first["sampling"] in ("monthly", "quarterly", "yearly")
-        else rows["period"]
-    )
+def label_targets(rows: pd.DataFrame) -> pd.Series:
+    is_named_period = rows["sampling"].isin(["monthly", "quarterly", "yearly"])
+    labels = rows["period"].where(~is_named_period, rows["period"] + " average")
     known = ", " + rows["known_days"].astype(str) + " of " + rows["period_days"].astype(str) + " days known"
-    labels += known.where(rows["known_days"] > 0, "")
-    columns = {"period" if is_average else "date": labels + rows["past"].map({True: "*", False: ""})}
-    columns |= {} if is_average else {"days": rows["horizon"].astype(str)}
+    return labels + known.where(rows["known_days"] > 0, "") + rows["past"].map({True: "*", False: ""})
+
+
+def format_range(rows: pd.DataFrame, low: str, high: str) -> pd.Series:
+    format_price = make_price_formatter(rows.iloc[0])
+    return rows[low].map(format_price) + " to " + rows[high].map(format_price)
+
+
+def _format_block(rows: pd.DataFrame, is_short: bool) -> str:
+    first, format_price = rows.iloc[0], make_price_formatter(rows.iloc[0])
+    is_daily = (rows["sampling"] == "daily").all()
+    columns = {"date" if is_daily else "period": label_targets(rows)}
+    columns |= {"days": rows["horizon"].astype(str)} if is_daily else {}
     columns |= {"median": rows["q0.5"].map(format_price), "mean": rows["mean"].map(format_price)}
     if rows["curve"].notna().any():
         columns["curve"] = rows["curve"].map(format_price)
     for label, low, high in (("80% range", "q0.1", "q0.9"), ("95% range", "q0.025", "q0.975")):
-        columns[label] = rows[low].map(format_price) + " to " + rows[high].map(format_price)
-    for side in [] if "barrels" in rows else ["long", "short"]:
+        columns[label] = format_range(rows, low, high)
+    for side in [] if "barrels" in rows or is_short else ["long", "short"]:
         columns |= {
             f"{label} {side}": rows[f"{label.lower()}_{side}"].map(format_price) for label in ("VaR", "ES")
         }
@@ -126,10 +146,10 @@ def _format_task(rows: pd.DataFrame) -> str:
     source = "fitted here"
     if pd.notna(first["version"]):
         source = f"version {first['version']}" + (
-            "" if first["calibrated"] else ", NOT CALIBRATED in its backtest"
+            "" if rows["calibrated"].all() else ", not calibrated: see below"
         )
     title = (
-        f"{_describe_task(first)}: {first['model']} "
+        f"{_describe_task(first, is_short)}: {first['model']} "
         f"({source}), from {format_price(first['last'])} on {first['origin'].date()}"
     )
     if "scenario" in rows:
@@ -137,9 +157,11 @@ def _format_task(rows: pd.DataFrame) -> str:
     return f"{title}\n{format_table(pd.DataFrame(columns))}"
 
 
-def _describe_task(row: pd.Series) -> str:
+def _describe_task(row: pd.Series, is_short: bool = False) -> str:
     unit = f"in {row['unit']}" if row["unit"] else "(unit unknown)"
-    return f"{row['market']} {TARGET_LABELS[row['sampling']]} {unit}"
+    return (
+        f"{row['market']} {unit}" if is_short else f"{row['market']} {TARGET_LABELS[row['sampling']]} {unit}"
+    )
 
 
 def _get_decimals(unit: str, price: float) -> int:
@@ -147,7 +169,7 @@ def _get_decimals(unit: str, price: float) -> int:
     return get_decimals(unit) if unit else max(2, 3 - math.floor(math.log10(abs(price) or 1)))
 
 
-def _make_price_formatter(row: pd.Series) -> Callable[[float], str]:
+def make_price_formatter(row: pd.Series) -> Callable[[float], str]:
     decimals = _get_decimals(row["unit"], row["last"])
     return lambda price: "-" if pd.isna(price) else f"{price:z.{decimals}f}"
 
