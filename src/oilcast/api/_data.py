@@ -57,7 +57,6 @@ def fetch_data(
     Raises after all downloads if a market or one of `names` could not be fetched.
     """
     from oilcast.data.sources.fetch import fetch_series, is_fatal
-    from oilcast.workspace.versioning import track_data
 
     names = [names] if isinstance(names, str) else names
     context, outcomes = create_context(), []
@@ -67,9 +66,6 @@ def fetch_data(
             outcomes.append(outcome)
             if on_outcome:
                 on_outcome(outcome)
-        # Also when unchanged: the previous run may have been stopped before this step.
-        if any(outcome.status in ("updated", "unchanged") for outcome in outcomes):
-            track_data(workspace.root)
     if failed_names := [outcome.name for outcome in outcomes if is_fatal(outcome, context.params, names)]:
         raise OilcastError(
             f"Could not fetch {', '.join(failed_names)}. Try again, or download the file and run "
@@ -107,7 +103,7 @@ def add_data(
     from oilcast.data.snapshot import load_snapshot
     from oilcast.data.storage.importing import apply_import, plan_import
     from oilcast.data.storage.inputs import encode_object
-    from oilcast.workspace.versioning import track_data
+    from oilcast.workspace.versioning import require_pulled_data, track_data
 
     if correct and replace:
         raise OilcastError("--correct and --replace exclude each other. Give one of them.")
@@ -118,6 +114,7 @@ def add_data(
     context = create_context()
     workspace = context.require_workspace()
     with workspace.lock("data"):
+        require_pulled_data(workspace.root)
         plan = plan_import(
             workspace,
             name,
@@ -131,7 +128,7 @@ def add_data(
     spec = plan.params.get_series(name) if name in plan.params.series else None
     models: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    if spec is None or spec.role != "market":
+    if spec is None or spec.is_driver:
         models, notes = _find_models_using(
             name, load_snapshot(workspace.data, plan.params, context.today), plan.params
         )

@@ -191,20 +191,25 @@ def _describe_addition(name: str, result: AddedData) -> list[str]:
     spec, usage = result.spec, "a curve"
     if spec is not None:
         driver = f"a driver (transform {spec.transform}, lag {spec.lag} days)"
-        usage = {"market": "a market", "driver": driver, "both": f"a market and {driver}"}[spec.role]
+        usage = {
+            "market": "a market",
+            "driver": driver,
+            "both": f"a market and {driver}",
+            "reference": "a reference series",
+        }[spec.role]
     lines = [f"{'Added' if result.changed else 'Kept'} data/{result.path.name} as {usage}: {result.summary}."]
     if " revised " in result.summary:
         lines.append(
             "Past forecasts and fits keep the first values. If those were wrong, repeat with --correct."
         )
-    if spec is None or spec.role != "market":
+    if spec is None or spec.is_driver:
         models = ", ".join(result.models)
         lines.append(
             f"Models that will use it: {models}."
             if models
             else "No model in params.yaml takes it as an input."
         )
-    if spec is not None and spec.role != "driver" and spec.unit is None:
+    if spec is not None and spec.is_market and spec.unit is None:
         lines.append(f"The unit of {name} is unknown, so quantities cannot be priced. Give it with --unit.")
     if spec is not None and spec.transform == "event":
         lines.append(

@@ -133,6 +133,15 @@ def list_exchange_rate_names(currency: str) -> tuple[str, str]:
     return f"{currency.lower()}usd", f"usd{currency.lower()}"
 
 
+def is_exchange_rate(name: str) -> bool:
+    """Whether `name` is a known currency's rate, in either direction."""
+    return name in EXCHANGE_RATES or name[3:] + name[:3] in EXCHANGE_RATES
+
+
+def is_interest_rate(name: str) -> bool:
+    """Whether `name` is like usd_rate or eur_rate."""
+    return name == INTEREST_RATE or (name[3:] == "_rate" and is_exchange_rate(f"{name[:3]}usd"))
+
+
 def is_reference_name(name: str) -> bool:
-    """Whether `name` is the interest rate, or a known currency's rate in either direction."""
-    return name == INTEREST_RATE or name in EXCHANGE_RATES or name[3:] + name[:3] in EXCHANGE_RATES
+    return is_interest_rate(name) or is_exchange_rate(name)

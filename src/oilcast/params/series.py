@@ -10,13 +10,14 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from oilcast.markets.definitions import (
     DEFAULT_URLS,
-    INTEREST_RATE,
     MARKETS,
     MARKETS_BY_SYMBOL,
     ExpiryRule,
     HolidayCalendar,
     Release,
     Unit,
+    is_exchange_rate,
+    is_interest_rate,
     is_reference_name,
 )
 from oilcast.params.base import Name, Strict
@@ -27,15 +28,6 @@ Transform = Literal["return", "log", "level", "change", "event", "scheduled"]
 
 MARKET_KEYS = {"unit", "expiry", "futures", "changes"}
 DRIVER_KEYS = {"transform", "lag", "stale", "front_month"}
-KNOWN_MARKETS = {
-    name: {
-        key: value
-        for key in ("unit", "calendar", "release", "expiry", "futures", "accept")
-        if (value := getattr(market, key))
-    }
-    for name, market in MARKETS.items()
-}
-FRONT_MONTH_MARKETS = MARKETS_BY_SYMBOL
 
 
 class SeriesParams(Strict):
@@ -119,9 +111,9 @@ def complete_entry(name: str, entry: SeriesParams | None, urls: Sequence[str] = 
         defaults["futures"] = market.futures or name
         if market.accept:
             entry = entry.model_copy(update={"accept": (*market.accept, *entry.accept)})
-    elif entry.role == "reference" and name == INTEREST_RATE:
+    elif entry.role == "reference" and is_interest_rate(name):
         defaults |= {"transform": "level", "release": "next_day"}
-    elif entry.role == "reference" and is_reference_name(name):
+    elif entry.role == "reference" and is_exchange_rate(name):
         defaults["release"] = "fed_weekly"
     unset_keys = defaults.keys() - entry.model_fields_set
     return entry.model_copy(update={key: defaults[key] for key in unset_keys if defaults[key] is not None})

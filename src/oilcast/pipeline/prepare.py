@@ -52,17 +52,6 @@ def save_validated_features(context: Context) -> None:
     _write_features(context, _validate_histories(context))
 
 
-def save_validation(context: Context) -> None:
-    for _ in _validate_histories(context):
-        pass
-
-
-def save_features(context: Context) -> None:
-    from oilcast.features.builder import build_all_histories
-
-    _write_features(context, build_all_histories(context.snapshot, context.params))
-
-
 def _validate_histories(context: Context) -> Iterator[History]:
     """Yield each market's validated history, then write validation.json."""
     from oilcast.data.expectations import validate_directory, validate_features

@@ -1,14 +1,12 @@
 """What git and DVC record about a workspace."""
 
-import hashlib
-import json
 import os
 import subprocess
 from pathlib import Path
 
 from oilcast.errors import OilcastError
 from oilcast.params import read_yaml
-from oilcast.runtime.files import hash_path
+from oilcast.runtime.files import describe_os_error, hash_path
 from oilcast.workspace.paths import Workspace
 
 # Paths that a pipeline run itself modifies.
@@ -24,10 +22,23 @@ def track_data(root: Path) -> None:
         with Repo(str(root)) as repo:
             repo.scm_context.quiet = True
             repo.add(str(root / "data"))
-    except DvcException as error:
+    except (DvcException, OSError) as error:
+        cause = describe_os_error(error) if isinstance(error, OSError) else error
         raise OilcastError(
-            f"data/ is up to date, but data.dvc is not: {error}\nRun `dvc add data`."
+            f"data/ is up to date, but data.dvc is not: {cause}\nRun `dvc add data`."
         ) from None
+
+
+def require_pulled_data(root: Path) -> None:
+    """In a clone that has not pulled, new data would replace the pointer to the remote's history."""
+    if not (root / "data").exists() and (root / "data.dvc").exists():
+        from dvc.config import Config
+
+        if Config(str(root / ".dvc"))["remote"]:
+            raise OilcastError(
+                "data/ is missing, and data.dvc records data in a DVC remote. Run `dvc pull data.dvc`. "
+                "To start without that data, run `mkdir data` first."
+            )
 
 
 def query_git(directory: Path, *arguments: str) -> str | None:
@@ -82,15 +93,8 @@ def _get_verified_dvc_hash(workspace: Workspace) -> str | None:
     pointer_file = workspace.root / "data.dvc"
     if not pointer_file.exists():
         return None
-    files = {
-        file.relative_to(workspace.data).as_posix(): file
-        for file in workspace.data.rglob("*")
-        if file.is_file()
-    }
-    entries = [{"md5": _hash_md5(files[name].read_bytes()), "relpath": name} for name in sorted(files)]
-    actual_hash = _hash_md5(json.dumps(entries).encode()) + ".dir"
-    return actual_hash if read_yaml(pointer_file)["outs"][0].get("md5") == actual_hash else None
+    from dvc.repo import Repo
 
-
-def _hash_md5(content: bytes) -> str:
-    return hashlib.md5(content, usedforsecurity=False).hexdigest()
+    with Repo(str(workspace.root)) as repo:
+        is_modified = any(stage.changed_outs() for stage in repo.stage.load_file(str(pointer_file)))
+    return None if is_modified else read_yaml(pointer_file)["outs"][0].get("md5")

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pandas as pd
 import pytest
 
-from oilcast.data.sources import catalog, fetch
+from oilcast.data.sources import fetch
 
 NOT_FOUND = (404, json.dumps({"chart": {"result": None, "error": {"description": "No data found"}}}), {})
 
@@ -90,8 +90,8 @@ def server(monkeypatch, yfinance_cache):
         monkeypatch.delenv(name, raising=False)
         monkeypatch.delenv(name.upper(), raising=False)
     with SourceServer() as server:
-        urls = {name: tuple(map(server.rewrite_url, urls)) for name, urls in catalog.DEFAULT_URLS.items()}
-        end_dates = {server.rewrite_url(url): date for url, date in catalog.DISCONTINUED_URLS.items()}
+        urls = {name: tuple(map(server.rewrite_url, urls)) for name, urls in fetch.DEFAULT_URLS.items()}
+        end_dates = {server.rewrite_url(url): date for url, date in fetch.DISCONTINUED_URLS.items()}
         monkeypatch.setattr(fetch, "DEFAULT_URLS", urls)
         monkeypatch.setattr(fetch, "DISCONTINUED_URLS", end_dates)
         # yfinance has two ways to the network: its cookie handshake, and this method.

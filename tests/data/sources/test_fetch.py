@@ -1,9 +1,12 @@
+import shutil
+
 import pandas as pd
 import pytest
 from dvc.repo import Repo
 from sample_files import build_workbook
 from workspaces import set_params
 
+from oilcast import api
 from oilcast.data.parsing.reader import read_series
 from oilcast.data.sources import fetch
 from oilcast.environment import create_context
@@ -176,3 +179,21 @@ def test_default_fetch_includes_curves_of_markets_with_default_sources(workspace
     set_params(workspace_directory, series=series, fetch={"addresses": {"brent": []}})
     names = {outcome.name for outcome in fetch.fetch_series(create_context()) if outcome.status != "skipped"}
     assert names == {"wti", "jet", "vix", "wti_curve", "diesel_curve"}
+
+
+def test_fetched_data_survives_push_and_forced_pull(workspace_directory, server, set_urls, wti, tmp_path):
+    set_urls(wti=["wti"])
+    server.responses["wti"] = wti
+    with Repo(str(workspace_directory)) as repo, repo.config.edit() as config:
+        config["remote"]["backup"], config["core"]["remote"] = {"url": str(tmp_path / "remote")}, "backup"
+    list(fetch.fetch_series(create_context()))  # as `oilcast update` calls it
+    with Repo(str(workspace_directory)) as repo:
+        repo.push("data.dvc")
+    for name in ("data", ".dvc/cache"):  # as in a clone
+        shutil.rmtree(workspace_directory / name)
+    for command in (api.list_data, api.fetch_data, api.write_starter_data, lambda: api.add_data("wti", wti)):
+        with pytest.raises(OilcastError, match=r"dvc pull data\.dvc"):
+            command()
+    with Repo(str(workspace_directory)) as repo:
+        repo.pull("data.dvc", force=True)
+    assert read_series(workspace_directory / "data/wti.csv").to_dict() == wti.to_dict()

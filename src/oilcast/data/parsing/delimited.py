@@ -2,6 +2,7 @@
 
 import csv
 import io
+from contextlib import suppress
 from itertools import islice
 
 from oilcast.data.parsing import formats
@@ -47,8 +48,8 @@ def read_delimited(content: bytes) -> Sheet:
     except csv.Error:
         raise OilcastError(f"Row {len(rows) + 1} has an unclosed quote, or is not text.") from None
     formats.check_shape(1, max(map(len, rows)))
-    if len(rows) < len(lines):
-        _check_quotes(rows, separator)
+    if len(rows) < len(lines) or any("\n" in cell for cell in rows[-1]):
+        _check_quotes(lines, separator)
     return Sheet(rows, separator=separator)
 
 
@@ -73,8 +74,17 @@ def _is_record(line: str, separator: str) -> bool:
     return len(cells) > 1 and any(is_date(cell, allow_numeric=len(cell) > 8) for cell in candidates)
 
 
-def _check_quotes(rows: list[Row], separator: str) -> None:
+def _check_quotes(lines: list[str], separator: str) -> None:
     """A cell may span lines, but a stray quote must not consume records."""
-    for row_number, row in enumerate(rows, 1):
-        if any(_is_record(line, separator) for cell in row for line in cell.split("\n")[1:]):
-            raise OilcastError(f"Row {row_number} has an unclosed quote. Close it or remove it.")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    row_count = 0
+    with suppress(csv.Error):
+        for row in reader:
+            # Between two stray quotes lie the separators of a whole row.
+            long_cells = (cell for cell in row if cell.count(separator) >= len(row) - 1)
+            if any(_is_record(line, separator) for cell in long_cells for line in cell.split("\n")[1:]):
+                break
+            row_count += 1
+        else:
+            return
+    raise OilcastError(f"Row {row_count + 1} has an unclosed quote. Close it or remove it.")

@@ -28,6 +28,7 @@ from oilcast.data.storage.store import (
 from oilcast.errors import OilcastError, suggest_name
 from oilcast.markets.definitions import DEFAULT_URLS, EIA_FUTURES_URL, YAHOO_SCHEME
 from oilcast.params import Params
+from oilcast.workspace.versioning import require_pulled_data, track_data
 
 THREAD_COUNT = 8
 # The last date of each discontinued source. It is skipped once the stored curve starts by then.
@@ -42,11 +43,13 @@ class Outcome:
 
 
 def fetch_series(context: FetchContext, names: Sequence[str] = ()) -> Iterator[Outcome]:
-    """Update the named series and curves, by default all of the workspace's.
+    """Update the named series and curves, by default all of the workspace's, and record them in data.dvc.
 
     The caller holds the data lock, and must not have read `context.snapshot` yet.
     """
-    params, files = context.params, list_input_files(context.require_workspace().data)
+    workspace = context.require_workspace()
+    require_pulled_data(workspace.root)
+    params, files = context.params, list_input_files(workspace.data)
     urls_by_name = {name: urls for name, urls in (DEFAULT_URLS | params.fetch.addresses).items() if urls}
     for name in names:
         if name not in urls_by_name:
@@ -65,9 +68,14 @@ def fetch_series(context: FetchContext, names: Sequence[str] = ()) -> Iterator[O
     ]
     # Curves come last, since they are validated against the new spot prices.
     jobs.sort(key=lambda job: isinstance(job, _CurveJob))
-    with ThreadPool(THREAD_COUNT) as pool:  # its daemon threads do not delay Ctrl-C
-        for job, _ in zip(jobs, pool.imap(lambda job: job.download_responses(), jobs), strict=True):
-            yield job.store_responses()
+    try:
+        with ThreadPool(THREAD_COUNT) as pool:  # its daemon threads do not delay Ctrl-C
+            for job, _ in zip(jobs, pool.imap(lambda job: job.download_responses(), jobs), strict=True):
+                yield job.store_responses()
+    finally:
+        # Also after an interruption, or when nothing changed since one: Yahoo drops expired contracts.
+        if list_input_files(workspace.data):
+            track_data(workspace.root)
     if not names:
         for name in sorted(files.keys() - urls_by_name.keys()):
             yield Outcome(name, "skipped", "it has no URL")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from oilcast.data.storage.directory import list_series_files
 from oilcast.runtime.files import write_atomic
+from oilcast.workspace.versioning import require_pulled_data
 
 # Each series' data set in arch, its column and its date format.
 STARTER_SOURCES = {
@@ -41,6 +42,7 @@ def is_starter_file(path: Path) -> bool:
 
 def write_starter_data(directory: Path) -> bool:
     """Write the missing starter files. Returns False, and writes nothing, if `directory` has other series."""
+    require_pulled_data(Path(directory).parent)
     existing_files = list_series_files(directory)
     if not all(map(is_starter_file, existing_files.values())):
         return False

@@ -10,6 +10,7 @@ from oilcast.params.base import NAME_PATTERN
 
 NAME_RULE = "A name is up to 40 lower-case letters, digits and underscores, and starts with a letter."
 CURVE_SUFFIX = "_curve"
+QUOTES_NAME = "quotes"  # the user's option and forward quotes, which are no series
 BACKUP_NAME = re.compile(r"(\w+?)_?(old|new|bak|backup|copy|orig|original|prev|previous|tmp|temp)_?\d*")
 
 
@@ -54,7 +55,11 @@ def list_input_files(directory: Path) -> dict[str, Path]:
 def list_series_files(directory: Path, entries: Collection[str] = ()) -> dict[str, Path]:
     """Each series' file, by name. `entries` are the names under `series` in params.yaml."""
     files = list_input_files(directory)
-    return {name: path for name, path in files.items() if not get_curve_market(name, entries)}
+    return {
+        name: path
+        for name, path in files.items()
+        if not get_curve_market(name, entries) and name != QUOTES_NAME
+    }
 
 
 def list_curve_files(directory: Path, entries: Collection[str] = ()) -> dict[str, Path]:

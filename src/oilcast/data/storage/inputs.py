@@ -17,6 +17,7 @@ from oilcast.data.publication import build_event_indicator
 from oilcast.data.storage.curve_tables import build_curve
 from oilcast.data.storage.directory import (
     NAME_RULE,
+    QUOTES_NAME,
     find_backup_original,
     get_curve_market,
     get_vintages_path,
@@ -57,6 +58,12 @@ class Inputs:
 
 
 def open_directory(directory: Path, params: Params, today: dt.date) -> Inputs:
+    if not directory.exists() and directory.with_name(f"{directory.name}.dvc").exists():
+        raise OilcastError(
+            f"{directory} is missing: git stores only data.dvc. Run `dvc pull data.dvc` if the data is in a "
+            "DVC remote, or copy data/ from the original workspace. To start with new data, run "
+            "`oilcast data fetch` or `oilcast data starter`."
+        )
     if not directory.is_dir():
         raise OilcastError(f"There are no series in {directory}: it is not a directory.")
     inputs, files = Inputs(), list_input_files(directory)
@@ -67,6 +74,8 @@ def open_directory(directory: Path, params: Params, today: dt.date) -> Inputs:
             or name in MARKETS
             or is_reference_name(name)
         )
+        if name == QUOTES_NAME and not is_declared:
+            continue
         if not is_declared and (original := find_backup_original(name, files)):
             inputs.notes.append(
                 f"{path.name} is ignored as a copy of {files[original].name}. To use it, add series.{name} "

@@ -87,7 +87,7 @@ def merge_series(
     if incoming.vintages is not None:
         _require_same_series(current, values, spec, mode)
         return _merge_released(vintages, incoming.vintages)
-    if spec.role == "driver" and spec.transform == "return" and not spec.front_month:
+    if not spec.is_market and spec.transform == "return" and not spec.front_month:
         values = values / _estimate_rescaling(reported, values)
     _require_same_series(current, values, spec, mode)
 
@@ -172,7 +172,7 @@ def _require_same_series(stored: pd.Series, values: pd.Series, spec: SeriesParam
         return
     level = stored[differences.index].abs().median()
     # A source may revise all of an index. Prices of two grades differ by less than that.
-    is_revisable = mode == "fetch" and spec.role == "driver" and not spec.front_month
+    is_revisable = mode == "fetch" and not spec.is_market and not spec.front_month
     scale = level if is_revisable else stored.diff().abs()[differences.index].median()
     if differences.median() > max(NOISE_TOLERANCE * level, MAX_DIFFERENCE_SHARE * scale):
         raise DifferentValuesError(
