@@ -91,10 +91,12 @@ def collect_lineage_tags(workspace: Workspace) -> dict[str, str]:
 def _get_verified_dvc_hash(workspace: Workspace) -> str | None:
     """The hash in data.dvc, or None if data/ has changed since `dvc add`."""
     pointer_file = workspace.root / "data.dvc"
-    if not pointer_file.exists():
+    if not pointer_file.exists() or not workspace.data.exists():
         return None
-    from dvc.repo import Repo
+    from dvc_data.hashfile.build import build
+    from dvc_data.hashfile.db import HashFileDB
+    from dvc_objects.fs import localfs
 
-    with Repo(str(workspace.root)) as repo:
-        is_modified = any(stage.changed_outs() for stage in repo.stage.load_file(str(pointer_file)))
-    return None if is_modified else read_yaml(pointer_file)["outs"][0].get("md5")
+    database = HashFileDB(localfs, str(workspace.root / ".dvc" / "cache"))
+    _, _, tree = build(database, str(workspace.data), localfs, "md5", dry_run=True)
+    return tree.oid if read_yaml(pointer_file)["outs"][0].get("md5") == tree.oid else None
