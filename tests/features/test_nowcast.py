@@ -6,8 +6,8 @@ from scipy.signal import lfilter
 from simulated import PARAMS, simulate_curve, simulate_oil_markets
 
 from oilcast.data.snapshot import Snapshot
-from oilcast.features.forward import ForwardPrices
 from oilcast.features.nowcast import estimate_nowcast
+from oilcast.markets.contract_matrix import ContractMatrix
 
 FUTURES = simulate_oil_markets(1500)["wti"]
 BASIS_PERSISTENCE, BASIS_DEVIATION = 0.8, 0.2
@@ -57,7 +57,7 @@ def test_an_expiry_is_no_move_in_spot(rule):
     curve = simulate_curve(FUTURES[:"2015-04-10"] * 0 + 60, 2.0, rule=rule)
     curve.settlements[:] += 2.0 * (curve.first_months - curve.first_months[0]).astype(int)[:, None]
 
-    changes = ForwardPrices(curve).spot_changes["2012":"2014"]
+    changes = ContractMatrix(curve).spot_changes["2012":"2014"]
     assert changes.sum() == pytest.approx(2.0 * 36, abs=2)
     assert changes.max() <= (2.0 if rule == "cl" else 0.5)
 
@@ -116,13 +116,13 @@ def test_the_spread_before_a_gap_is_not_that_of_the_last_expiry():
     curve = simulate_curve(pd.concat([FUTURES[:"2014-03-03"], FUTURES["2015-02-23":"2015-03-10"]]))
     curve.settlements[curve.dates < np.datetime64("2015-01-01"), 1:] -= 5
     np.testing.assert_allclose(
-        ForwardPrices(curve).spot_equivalent["2015":], FUTURES["2015-02-23":"2015-03-10"]
+        ContractMatrix(curve).spot_equivalent["2015":], FUTURES["2015-02-23":"2015-03-10"]
     )
 
 
 def test_the_error_widens_during_the_cash_roll():
     curve = simulate_curve(FUTURES[:"2015-02-27"], -2.0)  # March expires on the 20th
-    errors = ForwardPrices(curve).get_roll_errors(curve.dates[-6:])
+    errors = ContractMatrix(curve).get_roll_errors(curve.dates[-6:])
     assert errors.tolist() == pytest.approx([0, 0.9, 0.9, 0.9, 0.9, 0])
     assert compute_nowcast({"wti": SPOT[:"2015-02-19"]}, wti=curve).errors[1] > 0.9
 

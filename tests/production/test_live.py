@@ -73,7 +73,8 @@ def test_the_strip_follows_the_curve(model, curve_rows):
     assert strip[["known_days", "period_days"]].iloc[0].tolist() == [7, 22]
     # In March 2016, the April contract is prompt on 15 days and the May contract on 7.
     expected = WTI.iloc[-1] + SLOPE * (12 + 7 / 22)
-    assert strip["curve"].iloc[12] == pytest.approx(expected)
+    # Spot follows the April contract for three more days.
+    assert strip["curve"].iloc[12] == pytest.approx(expected - SLOPE * 3 / 22)
     assert strip["q0.5"].iloc[12] == pytest.approx(expected, abs=0.01 if model == "futures" else 0.4)
     assert strip["mean"].iloc[12] > strip["q0.5"].iloc[12]
 

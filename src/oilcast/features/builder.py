@@ -78,8 +78,13 @@ def build_live_history(
 ) -> History:
     """The history with nowcast rows, in which other markets that drive this one are nowcast too."""
     _require_prices(market, snapshot[market])
-    names = [name for name in series_params if name in snapshot and not snapshot.is_mistimed(name, market)]
-    series = {name: snapshot[name] for name in names}
+    front_name = f"{_get_curve_market(market, snapshot, series_params[market])}_futures"
+    series = {
+        name: snapshot[name]
+        for name in (*series_params, front_name)
+        if name in snapshot and not snapshot.is_mistimed(name, market)
+    }
+    names = [name for name in series_params if name in series]
     if quote is None:
         nowcast = estimate_nowcast(market, snapshot, series_params[market])
     else:
@@ -141,6 +146,10 @@ def build_history(
     tables = [_build_table(columns, frame.index) for columns in (published, late, drivers)]
     # A front-month series is a futures price itself, whose held contract has no drift along the curve.
     curve = None if entry.front_month else snapshot.get_curve(market, entry)
+    curve_market = _get_curve_market(market, snapshot, entry)
+    front_name, front_month = f"{curve_market}_futures", None
+    if curve_market and front_name in snapshot and not snapshot.is_mistimed(front_name, market):
+        front_month = snapshot[front_name].reindex(frame.index)
     return History(
         market,
         calendar,
@@ -150,9 +159,11 @@ def build_history(
         drivers=tables[2],
         features=build_features(frame, tables[2], features),
         curve=curve and (curve.truncate_after(dates[-1]) or None),
-        curve_market=None if curve is None else market if market in snapshot.curves else entry.futures,
+        curve_market=curve_market,
         additive_since=additive_since,
         nowcast_count=len(nowcast.prices) if nowcast else 0,
+        front_month=front_month,
+        expiry_rule=entry.expiry,
     )
 
 
@@ -176,6 +187,12 @@ def get_nowcast(market: str, snapshot: Snapshot, params: Params) -> pd.Series:
     """The market's estimated prices after its last published one; empty if nothing is newer."""
     nowcast = estimate_nowcast(market, snapshot, params.get_series(market))
     return nowcast.prices if nowcast else snapshot[market].iloc[:0]
+
+
+def _get_curve_market(market: str, snapshot: Snapshot, entry: SeriesParams) -> str | None:
+    if entry.front_month:
+        return None
+    return market if market in snapshot.curves else entry.futures or market
 
 
 def _require_prices(market: str, prices: pd.Series) -> None:

@@ -5,7 +5,6 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
-from oilcast.features.smoothing import compute_ewma
 from oilcast.markets.curves import Curve
 from oilcast.markets.periods import DAY, MONTH
 
@@ -123,10 +122,3 @@ def _index_days(dates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every day in the range of `dates`, and each date's index in it, so that no day is evaluated twice."""
     numbers = dates.astype("datetime64[D]").astype(int)
     return np.arange(numbers.min(), numbers.max() + 1).astype("datetime64[D]"), numbers - numbers.min()
-
-
-def compute_price_ratio(prices: np.ndarray, proxy_prices: np.ndarray) -> np.ndarray:
-    """The long-run ratio of a price to its proxy, over the rows so far with both; NaN before the first."""
-    pairs = np.where(np.isfinite(proxy_prices), np.abs([prices, proxy_prices]), np.nan)
-    mean, proxy_mean = (compute_ewma(values, RATIO_HALF_LIFE) for values in pairs)
-    return mean / np.where(proxy_mean > 0, proxy_mean, np.nan)

@@ -4,21 +4,25 @@ import io
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from oilcast.features.forward import ForwardPrices, compute_price_ratio, get_forward_prices
+from oilcast.features.forward import ForwardPrices, get_forward_prices
 from oilcast.features.returns import compute_base
 from oilcast.markets.calendars import Calendar
 from oilcast.markets.curves import Curve
+from oilcast.markets.forward_curve import ForwardCurve
 from oilcast.markets.periods import STEPS_PER_YEAR, to_days
 from oilcast.params.base import Sampling
+from oilcast.params.series import ExpiryRule
 from oilcast.runtime.files import hash_values, write_atomic
 
 DRIVER_TABLES = ("published", "late", "drivers", "features")
 MIN_DRIVER_YEARS = 2
-CURVE_SUFFIX = ".curve"
+CURVE_SUFFIX, FRONT_MONTH_COLUMN = ".curve", "futures:front_month"
+SCALAR_FIELDS = ("market", "curve_market", "additive_since", "nowcast_count", "expiry_rule")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +38,11 @@ class History:
     drivers: pd.DataFrame  # the published values, after their transform
     features: pd.DataFrame  # as declared in params.yaml; a driver's are named DRIVER.FEATURE
     curve: Curve | None = None
-    curve_market: str | None = None  # whose curve that is: diesel's, for jet
+    curve_market: str | None = None  # whose futures it follows: diesel's, for jet
     additive_since: int | None = None  # the first year whose fit treats changes as additive
     nowcast_count: int = 0  # trailing rows after the last published price
+    front_month: pd.Series | None = None  # of `curve_market`, with NaN on a date without a price
+    expiry_rule: ExpiryRule | None = None
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -90,17 +96,17 @@ class History:
         return (get_forward_prices(self.curve) or None) if self.curve else None
 
     @cached_property
-    def curve_prices(self) -> np.ndarray:
-        """The curve's spot equivalent on each date; NaN where it has no settlement."""
-        if self.forward_prices is None:
-            return np.full(len(self), np.nan)
-        rows, ages = self.forward_prices.find_rows(self.dates)
-        return np.where(ages == 0, self.forward_prices.spot_equivalent.to_numpy()[rows], np.nan)
+    def forward_curve(self) -> ForwardCurve:
+        is_followed = self.curve_market not in (None, self.market)
+        front_month = None if self.front_month is None else self.front_month.dropna()
+        return ForwardCurve(
+            self.dates, self.prices, self.calendar, self.curve, is_followed, front_month, self.expiry_rule
+        )
 
     @cached_property
     def curve_ratios(self) -> np.ndarray:
-        """The long-run ratio of the price to `curve_prices`; 1 until they have shared a date."""
-        return np.nan_to_num(compute_price_ratio(self.prices, self.curve_prices), nan=1.0)
+        """The long-run ratio of the price to the one that the curve implies; 1 until they share a date."""
+        return np.nan_to_num(self.forward_curve.ratios, nan=1.0)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -118,7 +124,14 @@ class History:
             return self
         tables = {name: getattr(self, name).iloc[:row_count] for name in ("frame", *DRIVER_TABLES)}
         curve = self.curve.truncate_after(self.dates[row_count - 1]) if self.curve and row_count else None
-        return replace(self, **tables, curve=curve, nowcast_count=max(0, row_count - self.observed_count))
+        front_month = None if self.front_month is None else self.front_month.iloc[:row_count]
+        nowcast_count = max(0, row_count - self.observed_count)
+        return replace(self, **tables, curve=curve, nowcast_count=nowcast_count, front_month=front_month)
+
+    def without_futures(self) -> History:
+        if self.curve is None and self.front_month is None:
+            return self
+        return replace(self, curve=None, front_month=None)
 
     def truncate_after(self, date: np.datetime64) -> History:
         return self.slice_rows(self.count_rows_until(date))
@@ -140,9 +153,11 @@ class History:
 
     def to_frame(self) -> pd.DataFrame:
         parts = [getattr(self, name).add_prefix(f"{name}:") for name in DRIVER_TABLES]
-        table = pd.concat([self.frame, *parts], axis=1)
-        fields = ("market", "curve_market", "additive_since", "nowcast_count")
-        table.attrs = {name: getattr(self, name) for name in fields} | {"calendar": asdict(self.calendar)}
+        front_months = [] if self.front_month is None else [self.front_month.rename(FRONT_MONTH_COLUMN)]
+        table = pd.concat([self.frame, *parts, *front_months], axis=1)
+        table.attrs = {name: getattr(self, name) for name in SCALAR_FIELDS} | {
+            "calendar": asdict(self.calendar)
+        }
         return table
 
     def write(self, path: Path) -> None:
@@ -156,13 +171,12 @@ class History:
     @classmethod
     def read(cls, path: Path) -> History:
         table = pd.read_parquet(path)
-        metadata, table.attrs = table.attrs, {}
-        published, late, drivers, features = (
-            table.filter(regex=f"^{name}:").rename(columns=lambda column: column.split(":")[1])
+        metadata, table.attrs = {str(key): value for key, value in table.attrs.items()}, {}
+        fields: dict[str, Any] = metadata | {
+            name: table.filter(regex=f"^{name}:").rename(columns=lambda column: column.split(":")[1])
             for name in DRIVER_TABLES
-        )
-        curve_file = path.with_suffix(CURVE_SUFFIX)
-        curve = Curve.from_frame(pd.read_parquet(curve_file)) if curve_file.exists() else None
-        frame, calendar = table.filter(regex="^[^:]*$"), Calendar(**metadata["calendar"])
-        options = (metadata[name] for name in ("curve_market", "additive_since", "nowcast_count"))
-        return cls(metadata["market"], calendar, frame, published, late, drivers, features, curve, *options)
+        }
+        fields |= {"calendar": Calendar(**fields["calendar"]), "front_month": table.get(FRONT_MONTH_COLUMN)}
+        if path.with_suffix(CURVE_SUFFIX).exists():
+            fields["curve"] = Curve.from_frame(pd.read_parquet(path.with_suffix(CURVE_SUFFIX)))
+        return cls(frame=table.filter(regex="^[^:]*$"), **fields)

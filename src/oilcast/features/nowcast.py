@@ -12,11 +12,12 @@ import pandas as pd
 
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
-from oilcast.features.forward import compute_price_ratio, get_forward_prices
 from oilcast.features.returns import compute_base, compute_floor
 from oilcast.features.smoothing import compute_ewma
 from oilcast.markets.calendars import Calendar
+from oilcast.markets.contract_matrix import get_contract_matrix
 from oilcast.markets.definitions import MARKETS
+from oilcast.markets.forward_curve import compute_price_ratio
 from oilcast.markets.periods import DAY, infer_frequency, to_days
 from oilcast.params.series import SeriesParams
 
@@ -83,9 +84,9 @@ def estimate_nowcast(
             continue
         nowcast = _regress_on_proxy(spot, levels, dates)
         if source == market in snapshot.curves and len(
-            forward := get_forward_prices(snapshot.curves[market])
+            matrix := get_contract_matrix(snapshot.curves[market])
         ):
-            nowcast = replace(nowcast, errors=np.hypot(nowcast.errors, forward.get_roll_errors(dates)))
+            nowcast = replace(nowcast, errors=np.hypot(nowcast.errors, matrix.get_roll_errors(dates)))
         if not has_unknown_basis or market == "wti":  # whose basis is near zero
             return nowcast
         fallback = replace(nowcast, errors=np.hypot(nowcast.errors, UNKNOWN_BASIS * spot.iloc[-1]))
@@ -106,7 +107,7 @@ def apply_quote(spot: pd.Series, nowcast: Nowcast | None, date: np.datetime64, q
             f"{estimates.index[-1].date()}. Check its unit and its decimal point."
         )
     earlier = estimates.iloc[len(spot) :][lambda prices: prices.index < date]
-    prices = pd.concat([earlier, pd.Series([quote], pd.DatetimeIndex([date], dtype=spot.index.dtype))])
+    prices = pd.concat([earlier, pd.Series([quote], pd.DatetimeIndex([date], dtype=str(spot.index.dtype)))])
     errors = np.append(nowcast.errors[: len(earlier)] if nowcast else [], 0.0)
     # A surprise that built up over several days says less about one day's volatility.
     day_count = max(1, np.busday_count(to_days(estimates.index)[-1], date))
@@ -128,8 +129,8 @@ def _has_later_prices(source: str, snapshot: Snapshot, date: np.datetime64) -> b
 
 def _iter_proxies(source: str, market: str, snapshot: Snapshot) -> Iterator[_Proxy]:
     """A source's prices in order of preference: its curve, its front month, and its spot price."""
-    if source in snapshot.curves and len(forward := get_forward_prices(snapshot.curves[source])):
-        yield _Proxy(forward.spot_equivalent, forward.spot_changes)
+    if source in snapshot.curves and len(matrix := get_contract_matrix(snapshot.curves[source])):
+        yield _Proxy(matrix.spot_equivalent, matrix.spot_changes)
     for name in (f"{source}_futures", source):
         if name == market or name not in snapshot or len(prices := snapshot[name]) < 2:
             continue
@@ -214,7 +215,7 @@ def _regress_on_proxy(spot: pd.Series, levels: pd.Series, dates: np.ndarray) -> 
         )
         estimates.append(moves[last] + inputs[last] @ coefficients)
         errors.append(deviation * scales[last])
-    index = pd.DatetimeIndex(dates, dtype=spot.index.dtype, name="date")
+    index = pd.DatetimeIndex(dates, dtype=str(spot.index.dtype), name="date")
     return Nowcast(pd.Series(prices[last] + np.array(estimates), index, name=spot.name), np.array(errors))
 
 

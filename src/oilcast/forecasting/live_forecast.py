@@ -16,9 +16,10 @@ from oilcast.forecasting.explanation import explain_forecast
 from oilcast.forecasting.predictor import Predictor
 from oilcast.forecasting.table import COLUMNS, QUANTILE_COLUMNS
 from oilcast.forecasting.targets import MAX_HORIZONS, LiveSampling, build_target_columns, label_periods
+from oilcast.markets.forward_curve import MAX_CURVE_AGE_DAYS
 from oilcast.markets.periods import MIN_TRAINING_ROWS
 from oilcast.markets.units import get_decimals
-from oilcast.models.curve_drift import MAX_CURVE_AGE_DAYS, get_step_dates
+from oilcast.models.curve_drift import get_step_dates
 from oilcast.notes import Note
 
 # The columns that follow the forecast table's, with their MLflow types.
@@ -136,16 +137,16 @@ class LiveForecaster:
                 f"The model of {market} was fitted on data to {predictor.cutoff}, and is out of date: "
                 "run `oilcast update`."
             )
-        series_params = predictor.model_spec.series[market]
-        if series_params.futures and not series_params.front_month and history.frequency == "daily":
-            forward = history.forward_prices
-            if forward is None:
+        forward_curve = history.forward_curve
+        if history.frequency == "daily" and history.curve_market:
+            if matrix := forward_curve.matrix:
+                if forward_curve.get_ages(history.dates[-1:])[0] > MAX_CURVE_AGE_DAYS:
+                    texts["old_curve"] = (
+                        f"The newest futures curve of {market} is of {matrix.dates[-1]}, "
+                        "so it has less weight in the forecast."
+                    )
+            elif history.expiry_rule or forward_curve.is_followed:
                 texts["no_curve"] = f"{market} has no futures curve, so its forecast has no market slope."
-            elif forward.find_rows(history.dates[-1:])[1][0] > MAX_CURVE_AGE_DAYS:
-                texts["old_curve"] = (
-                    f"The newest futures curve of {market} is of {forward.dates[-1]}, "
-                    "so it has less weight in the forecast."
-                )
         drivers = list(predictor.drivers)
         if late := [name for name in drivers if history.late[name].iloc[-1]]:
             texts["late_drivers"] = (
@@ -163,17 +164,14 @@ class LiveForecaster:
         return build_target_columns(self.history, sampling, horizons, np.array([len(self.history) - 1]))
 
     def _average_curve(self, targets: dict[str, Any]) -> np.ndarray:
-        """Each target at today's prompt contracts; NaN if the curve is old or does not reach it."""
-        history, origins = self.history, np.array([len(self.history) - 1])
-        forward = history.forward_prices
-        if forward is None or history.frequency != "daily":
+        """Each target's forward price; NaN if the curve is old or does not reach it."""
+        history, forward_curve = self.history, self.history.forward_curve
+        origin = history.dates[-1:]
+        if history.frequency != "daily" or forward_curve.get_ages(origin)[0] > MAX_CURVE_AGE_DAYS:
             return np.full(len(targets["row"]), np.nan)
-        rows, ages = forward.find_rows(history.dates[origins])
-        dates = get_step_dates(history, origins, np.arange(1, targets["last_step"].max() + 1))[0]
-        is_available = forward.is_listed(rows, dates) & (ages <= MAX_CURVE_AGE_DAYS)
-        prices = np.where(is_available, forward.get_prompt_prices(rows, dates), np.nan)
-        if history.curve_market != history.market:
-            prices *= history.curve_ratios[-1]
+        dates = get_step_dates(history, targets["row"][:1], np.arange(1, targets["last_step"].max() + 1))[0]
+        is_listed = forward_curve.get_prompt_months(dates) <= forward_curve.get_last_months(origin)
+        prices = np.where(is_listed, forward_curve.price_spot(origin, dates), np.nan)
         spans = zip(
             *(targets[name] for name in ("first_step", "last_step", "known_count", "known_sum")), strict=True
         )

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -128,8 +128,8 @@ class Predictor:
         return values
 
     def _select_inputs(self, history: History) -> History:
-        if history.curve is not None and not self.model.uses_curve:
-            history = replace(history, curve=None, curve_market=None)
+        if not self.model.uses_curve:
+            history = history.without_futures()
         return history.with_drivers(self.drivers)
 
     def _get_past_errors(self, history: History, current: Steps, length: int) -> PastErrors:

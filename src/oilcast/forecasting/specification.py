@@ -168,7 +168,7 @@ class ModelSpec(Strict):
         if not model_class.uses_features:
             history = replace(history, features=history.features[[]])
         if not model_class.uses_curve:
-            history = replace(history, curve=None, curve_market=None)
+            history = history.without_futures()
         return history.with_drivers(self.drivers)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from oilcast.features.history import History
 from oilcast.features.smoothing import compute_ewma
+from oilcast.markets.forward_curve import MAX_CURVE_AGE_DAYS, TRANSIENT_FRACTION
 from oilcast.markets.periods import DAY
 from oilcast.models.location_scale import INPUT_LIMIT, Design, fit_location_scale
 
@@ -21,9 +22,8 @@ PRIOR_COEFFICIENTS = np.array(  # a row for each lead
 )
 PRIOR_SCALES = np.array([0.15, 0.15, 0.3, 0.15, 0.05])
 BASIS_HALF_LIVES, TRAINING_HALF_LIFE = (2, 15), 750
-MAX_CURVE_AGE_DAYS, FADE_HALF_LIFE = 3, 21  # weekdays
-# A distant contract follows only part of a move in spot. These fit the betas of 2007 to 2015.
-TRANSIENT_FRACTION, REVERSION_DAYS = 0.45, 250
+FADE_HALF_LIFE = 21  # weekdays
+REVERSION_STEPS = 250
 MIN_WEIGHT = 0.01
 MIN_TRAINING_ROWS = 250
 MIN_GROWTH = 0.05
@@ -32,9 +32,9 @@ CHUNK_CELLS = 50_000  # origins times steps, so that temporary arrays stay in th
 
 def compute_curve_weights(history: History, origins: np.ndarray) -> np.ndarray:
     """1 for a current curve, decaying to 0 after it stops."""
-    if history.forward_prices is None or history.frequency != "daily":
+    if history.forward_curve.matrix is None or history.frequency != "daily":
         return np.zeros(len(origins))
-    _, ages = history.forward_prices.find_rows(history.dates[origins])
+    _, ages = history.forward_curve.matrix.find_rows(history.dates[origins])
     weights = 0.5 ** (np.maximum(ages - MAX_CURVE_AGE_DAYS, 0) / FADE_HALF_LIFE)
     return np.where(weights < MIN_WEIGHT, 0.0, weights)
 
@@ -49,18 +49,18 @@ def get_step_dates(history: History, origins: np.ndarray, steps: np.ndarray) -> 
 
 def compute_slopes(history: History, origins: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """The cumulative return to each step that the curve implies, for origins that have a curve."""
-    forward = history.forward_prices
-    assert forward is not None
+    matrix = history.forward_curve.matrix
+    assert matrix is not None
     dates = history.dates[origins]
-    rows = forward.find_rows(dates)[0][:, None]
-    later = forward.get_implied_prices(rows, get_step_dates(history, origins, steps))
-    changes = later - forward.get_implied_prices(rows, dates[:, None])
+    rows = matrix.find_rows(dates)[0][:, None]
+    later = matrix.get_implied_prices(rows, get_step_dates(history, origins, steps))
+    changes = later - matrix.get_implied_prices(rows, dates[:, None])
     return changes * (history.curve_ratios[origins] / history.bases[origins])[:, None]
 
 
 def compute_basis_inputs(history: History, origins: np.ndarray) -> np.ndarray:
     """Spot less the curve as a return, in three parts that add up to it, from the fastest to the slowest."""
-    basis = history.prices - history.curve_ratios * history.curve_prices
+    basis = history.prices - history.curve_ratios * history.forward_curve.implied_prices
     first_row = origins.min()
     means = [
         basis[first_row:],
@@ -106,7 +106,7 @@ def add_curve_drift(
     basis = compute_basis_inputs(history, origins[indices])
     moves, reversion = (
         _compute_moves_since_curve(history, origins[indices]),
-        -np.expm1(-steps / REVERSION_DAYS),
+        -np.expm1(-steps / REVERSION_STEPS),
     )
     chunk_size = max(1, CHUNK_CELLS // step_count)
     for start in range(0, len(indices), chunk_size):
@@ -121,9 +121,9 @@ def add_curve_drift(
 
 def _compute_moves_since_curve(history: History, origins: np.ndarray) -> np.ndarray:
     """The return of spot since the newest settlement: zero, unless the curve is older than the origin."""
-    forward = history.forward_prices
-    assert forward is not None
-    curve_dates = forward.dates[forward.find_rows(history.dates[origins])[0]]
+    matrix = history.forward_curve.matrix
+    assert matrix is not None
+    curve_dates = matrix.dates[matrix.find_rows(history.dates[origins])[0]]
     rows = (np.searchsorted(history.dates, curve_dates, side="right") - 1).clip(0)
     return (history.prices[origins] - history.prices[rows]) / history.bases[origins]
 

@@ -54,7 +54,7 @@ class Ensemble(ScaleRegression["Ensemble.Settings"]):
             correlations[correlations > MIN_CORRELATION].nlargest(MAX_RELATED_DRIVERS).index.tolist()
         )
         super().fit(history, steps)
-        if history.forward_prices is not None:
+        if history.forward_curve.matrix is not None:
             rows = np.arange(len(history))
             means = super().predict(history, rows, steps).mean
             self.curve_coefficients = fit_curve_coefficients(history, rows, means)
@@ -73,7 +73,7 @@ class Ensemble(ScaleRegression["Ensemble.Settings"]):
         )
         forecast = self.apply_coefficients(location, scale, history.volatility[origins])
         means = forecast.mean
-        if "curve" not in causes and history.forward_prices is not None:
+        if "curve" not in causes and history.forward_curve.matrix is not None:
             means = add_curve_drift(means, history, origins, steps, self.curve_coefficients)
         return Steps(means, forecast.volatility, forecast.shape, np.full(len(origins), self.median_weight))
 
