@@ -3,15 +3,21 @@
 import datetime as dt
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oilcast.context import Context
+from oilcast.markets.definitions import Sampling
 from oilcast.models.base import Model
+from oilcast.notes import Note
 from oilcast.results import Inputs
 from oilcast.risk.book.position import Book
 
 if TYPE_CHECKING:
+    from oilcast.data.parsing.named_tables import TableSource
     from oilcast.production.live import LiveModel
+    from oilcast.risk.valuation import Legs, MarketState
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +29,74 @@ class BookRequest:
     scenarios: Sequence[str] = ()
     shifts: Sequence[str] = ()
     model: str | type[Model] | None = None  # fitted on request, in place of the champions
+    quotes: TableSource | None = None  # by default, the data directory's quotes file
 
-    def load_models(self, markets: Iterable[str]) -> dict[str, LiveModel]:
+    @cached_property
+    def state(self) -> MarketState:
+        """With the shifts, on `as_of` or else on the last date with a price of the book's markets."""
+        from oilcast.risk.valuation.shifts import parse_shifts
+
+        state = load_state(self.context, self.book.markets, self.as_of, self.currency, self.quotes)
+        return state.with_shifts(parse_shifts(self.shifts))
+
+    @cached_property
+    def legs(self) -> Legs:
+        """Their notes name the book's ignored columns, and the positions that are not valued."""
+        from oilcast.risk.valuation import split_book
+
+        return split_book(self.book, self.state)
+
+    def list_notes(self) -> list[Note]:
+        """Those of the book, the market state and the data: every result on the book carries them."""
+        from oilcast.risk.valuation.notes import describe_state
+
+        return [*self.legs.notes, *describe_state(self.legs, self.state), *self.context.snapshot.notes]
+
+    def load_models(self, markets: Iterable[str], sampling: Sampling | None = None) -> dict[str, LiveModel]:
         from oilcast.production.live import load_live_models
 
-        return load_live_models(self.context, sorted(set(markets)), model=self.model, as_of=self.as_of)
+        names = sorted(set(markets))
+        return load_live_models(self.context, names, model=self.model, as_of=self.as_of, sampling=sampling)
 
     def describe_inputs(self, date: dt.date) -> Inputs:
         currency = (self.currency or self.context.params.book.currency).lower()
         return Inputs(self.book.name, date, currency, tuple(self.scenarios), tuple(self.shifts))
+
+
+def load_state(
+    context: Context,
+    markets: Iterable[str],
+    as_of: dt.date | None = None,
+    currency: str | None = None,
+    quotes: TableSource | None = None,
+) -> MarketState:
+    """`markets` set only the default date: a state loads any market when it is first used."""
+    import numpy as np
+
+    from oilcast.errors import OilcastError
+    from oilcast.risk.valuation.market_data import MarketData
+    from oilcast.risk.valuation.quote_reader import read_quotes
+    from oilcast.risk.valuation.quotes import Quotes
+    from oilcast.risk.valuation.state import MarketState, find_latest_date
+
+    tomorrow = context.today + dt.timedelta(days=1)  # it has begun in some time zones
+    if as_of and as_of > tomorrow:
+        raise OilcastError(f"as_of={as_of} is in the future; expected at most {context.today}.")
+    data = MarketData(context.snapshot.as_of(as_of or tomorrow, context.params), context.params)
+    date = as_of or find_latest_date(data, markets) or find_latest_date(data, data.list_markets())
+    source = _find_quotes_file(context) if quotes is None else quotes
+    state = MarketState(
+        data,
+        np.datetime64(date or context.today, "D"),
+        (currency or context.params.book.currency).lower(),
+        Quotes(() if source is None else read_quotes(source)),
+    )
+    state.get_exchange_rate()  # an unknown currency fails before any other work
+    return state
+
+
+def _find_quotes_file(context: Context) -> Path | None:
+    from oilcast.data.storage.directory import QUOTES_NAME, list_input_files
+
+    directory = context.require_workspace().data if context.data is None else context.data
+    return list_input_files(Path(directory)).get(QUOTES_NAME) if isinstance(directory, Path | str) else None

@@ -1,8 +1,17 @@
 """Average-price options: Black's formula on a lognormal with the average's first two moments."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from oilcast.forecasting.normal import compute_normal_cdf
+
+class Black(NamedTuple):
+    """An undiscounted value, and its derivatives by the average and by the log variance."""
+
+    value: np.ndarray
+    delta: np.ndarray
+    gamma: np.ndarray
+    variance_slope: np.ndarray
 
 
 def compute_average_variance(weights: np.ndarray, years: np.ndarray, volatility: np.ndarray) -> np.ndarray:
@@ -22,13 +31,37 @@ def price_option(
     """The undiscounted value of a call (`sign` 1) or a put (-1) on an average with the mean `average`.
 
     `floating` is the mean of its lognormal part. The rest is constant: the known fixings, and for a price
-    near or below zero a displacement.
+    near or below zero a displacement. The arguments broadcast.
     """
-    effective_strike = strike - average + floating
-    deviation = np.sqrt(variance)
+    return _evaluate_black(sign, average, floating, strike, variance)[0]
+
+
+def compute_black(
+    sign: np.ndarray, average: np.ndarray, floating: np.ndarray, strike: np.ndarray, variance: np.ndarray
+) -> Black:
+    """`price_option` with its derivatives."""
+    value, probability, d1, is_uncertain = _evaluate_black(sign, average, floating, strike, variance)
+    delta = sign * np.where(is_uncertain, probability, value > 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gamma = np.where(is_uncertain, np.exp(-(d1**2) / 2) / np.sqrt(2 * np.pi * variance) / floating, 0)
+    return Black(value, delta, gamma, gamma * floating**2 / 2)
+
+
+def _evaluate_black(
+    sign: np.ndarray, average: np.ndarray, floating: np.ndarray, strike: np.ndarray, variance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The value, N(sign * d1), d1, and whether the payoff is uncertain."""
+    from scipy.special import ndtr
+
+    effective_strike, deviation = strike - average + floating, np.sqrt(variance)
     with np.errstate(divide="ignore", invalid="ignore"):
         d1 = np.log(floating / effective_strike) / deviation + deviation / 2
-        delta, exercise_probability = (compute_normal_cdf(sign * score) for score in (d1, d1 - deviation))
-        value = sign * (floating * delta - effective_strike * exercise_probability)
-    is_uncertain = (floating > 0) & (effective_strike > 0) & (deviation > 0)
-    return np.where(is_uncertain, value, np.maximum(sign * (average - strike), 0))
+        probability = ndtr(sign * d1)
+        value = sign * (floating * probability - effective_strike * ndtr(sign * (d1 - deviation)))
+    is_uncertain = (floating > 0) & (effective_strike > 0) & (variance != 0)
+    return (
+        np.where(is_uncertain, value, np.maximum(sign * (average - strike), 0)),
+        probability,
+        d1,
+        is_uncertain,
+    )

@@ -1,0 +1,61 @@
+"""A user's quotes by month: forward prices, and implied volatilities by strike."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from oilcast.markets.periods import MONTH
+
+
+class Quote(NamedTuple):
+    """Has either `price` or `volatility`."""
+
+    market: str  # or a difference, such as midland-wti
+    start: np.datetime64
+    end: np.datetime64
+    price: float | None = None
+    volatility: float | None = None  # annualised, as a fraction
+    strike: float | None = None  # None: every strike
+    price_unit: str | None = None  # of `price` and `strike`; by default the market's
+    date: np.datetime64 | None = None  # None: valid on any valuation date
+    row: int = 0
+
+
+class Quotes:
+    def __init__(self, quotes: Iterable[Quote] = ()) -> None:
+        # Later entries take precedence: a newer date, and then a shorter period.
+        self.quotes = sorted(
+            quotes, key=lambda quote: (str(quote.date or ""), int((quote.start - quote.end) / MONTH))
+        )
+
+    def get_prices(self, market: str, date: np.datetime64) -> dict[np.datetime64, Quote]:
+        """The quote in effect on `date` for each month."""
+        return {
+            month: quote
+            for quote in self._select_known(market, date)
+            if quote.price is not None
+            for month in np.arange(quote.start, quote.end + MONTH)
+        }
+
+    def get_smiles(self, market: str, date: np.datetime64) -> dict[np.datetime64, list[Quote]]:
+        """For each month, the volatility quotes of the date and period that take precedence."""
+        smiles: dict[np.datetime64, list[Quote]] = defaultdict(list)
+        for quote in self._select_known(market, date):
+            for month in np.arange(quote.start, quote.end + MONTH) if quote.volatility is not None else ():
+                key = (quote.date, quote.start, quote.end)
+                smiles[month] = [*(q for q in smiles[month] if (q.date, q.start, q.end) == key), quote]
+        return dict(smiles)
+
+    def list_priced_names(self, market: str) -> list[str]:
+        """The quoted names that price `market`: itself, and its differences from another market."""
+        return sorted(name for name in self._priced_names if name.partition("-")[0] == market)
+
+    @cached_property
+    def _priced_names(self) -> set[str]:
+        return {quote.market for quote in self.quotes if quote.price is not None}
+
+    def _select_known(self, market: str, date: np.datetime64) -> list[Quote]:
+        return [q for q in self.quotes if q.market == market and (q.date is None or q.date <= date)]
