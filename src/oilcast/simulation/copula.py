@@ -4,6 +4,7 @@ The shared volatility gives joint tails, and its persistence gives volatility cl
 by their ranks, so their marginals equal the forecast table's whatever the model.
 """
 
+import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -20,8 +21,10 @@ BATCH_COUNT = 16  # independent randomisations in a sample, whose spread gives t
 CHUNK_CELLS = 2**15  # so that temporary arrays stay in the CPU's cache
 
 
-def create_generator(seed: int, origin: np.datetime64) -> np.random.Generator:
-    return np.random.default_rng([seed, int(origin.astype("datetime64[D]").astype(int)) % 2**32])
+def create_generator(seed: int, origin: np.datetime64, *labels: str | int) -> np.random.Generator:
+    """Each tuple of `labels`, such as a factor, has its own stream."""
+    day_number = int(origin.astype("datetime64[D]").astype(int)) % 2**32
+    return np.random.default_rng([seed, day_number, *(zlib.crc32(str(label).encode()) for label in labels)])
 
 
 def iter_variance_multipliers(generator: np.random.Generator, path_count: int) -> Iterator[np.ndarray]:

@@ -12,20 +12,14 @@ import numpy as np
 import pandas as pd
 
 from oilcast.features.history import History
-from oilcast.forecasting.moments import StepMoments
 from oilcast.markets.periods import DAY, SAMPLINGS, STEPS_PER_YEAR
-from oilcast.models.base import Steps
 from oilcast.params.base import Sampling
 from oilcast.simulation.factors import (
     SPOT,
     Factor,
-    MarketModel,
     Models,
-    compute_contract_moves,
-    compute_spot_changes,
-    find_rows,
 )
-from oilcast.simulation.forwards import Forwards, compute_convergence
+from oilcast.simulation.past_errors import compute_errors
 from oilcast.simulation.priors import compute_prior_fisher_z, compute_prior_log_scales
 
 # Half-lives are in steps. They and their weights were chosen on data before 2016.
@@ -75,11 +69,9 @@ class Dependence:
 
 
 def compute_root(correlations: np.ndarray) -> np.ndarray:
-    """Roots whose rows have unit norm, with columns in order of decreasing eigenvalue."""
+    """Symmetric roots, whose rows are then given unit norm. Each factor loads mostly on its own draws."""
     eigenvalues, eigenvectors = np.linalg.eigh(correlations)
-    # Eigenvectors have arbitrary signs, which would make the draws differ between nearly equal matrices.
-    eigenvectors *= np.where(eigenvectors[..., :1, :] < 0, -1, 1)
-    roots = (eigenvectors * np.sqrt(eigenvalues.clip(MIN_EIGENVALUE))[..., None, :])[..., ::-1]
+    roots = (eigenvectors * np.sqrt(eigenvalues.clip(MIN_EIGENVALUE))[..., None, :]) @ eigenvectors.mT
     return roots / np.linalg.norm(roots, axis=-1, keepdims=True)
 
 
@@ -121,7 +113,8 @@ def estimate_dependence(
     for history in finest:
         indices = [index for index, factor in enumerate(factors) if factor.market == history.market]
         ranks = [factors[index].rank for index in indices]
-        errors[:, :, indices] = _compute_errors(models[history.market], ranks, dates, anchors)
+        moves, deviations = compute_errors(models[history.market], ranks, dates, anchors)
+        errors[:, :, indices] = (moves / deviations[..., None]).clip(-MAX_ERROR, MAX_ERROR)
 
     for anchor_errors, first_date, steps in zip(errors, first_dates, anchors, strict=True):
         # An anchor's estimate must not depend on which longer anchors are estimated with it.
@@ -186,53 +179,6 @@ def compute_nowcast_correlations(models: Models, dependence: Dependence) -> np.n
     return correlations
 
 
-def replay_moments(model: MarketModel, rows: np.ndarray, length: int) -> StepMoments:
-    """The fit's forecasts from earlier rows, or no change if the model is too slow to replay."""
-    predictor, history = model.predictor, model.history
-    is_replayed = predictor.model.replays
-    steps = predictor.predict_steps(history, rows, length) if is_replayed else Steps(np.zeros((len(rows), 1)))
-    return StepMoments(steps, history, rows, length)
-
-
-def _compute_errors(
-    model: MarketModel, ranks: list[int], dates: np.ndarray, anchors: list[int]
-) -> np.ndarray:
-    """Errors in units of the model's deviation, by anchor, outcome date and rank."""
-    history, forwards = model.history, Forwards(model.history)
-    errors = np.full((len(anchors), len(dates), len(ranks)), np.nan)
-    rows = find_rows(history, dates)
-    burn_in_rows = min(60, history.count_rows_until(model.predictor.cutoff) // 10)
-    is_usable = rows >= burn_in_rows
-    if not is_usable.any():
-        return errors
-    first_row = rows[is_usable][0]
-    moments = replay_moments(model, np.arange(first_row, rows[-1] + 1), anchors[-1])
-    is_observed = (history.dates[rows] == dates) & (rows < history.observed_count)
-    for anchor_index, steps in enumerate(anchors):
-        if not len(starts := np.flatnonzero(is_usable[:-steps])):
-            break
-        ends, start_rows = starts + steps, rows[starts]
-        step_indices = (rows[ends] - start_rows).clip(1, steps) - 1
-        deviations = np.sqrt(moments.cumulative_variance[start_rows - first_row, step_indices])
-        drifts = (
-            moments.growth[start_rows - first_row, step_indices.clip(max=moments.growth.shape[1] - 1)] - 1
-        )
-        bases = history.bases[start_rows]
-        if len(ranks) > 1:
-            curve_drifts = (
-                forwards.price_dates(start_rows, dates[ends]) - history.prices[start_rows]
-            ) / bases
-        for rank_index, rank in enumerate(ranks):
-            if rank == SPOT:
-                moves = compute_spot_changes(history, start_rows, rows[ends]) / bases - drifts
-                moves[~(is_observed[starts] & is_observed[ends])] = np.nan
-            else:
-                moves = compute_contract_moves(history, rank, dates[starts], dates[ends])
-                moves -= compute_convergence(steps) * (drifts - curve_drifts)
-            errors[anchor_index, ends, rank_index] = (moves / deviations).clip(-MAX_ERROR, MAX_ERROR)
-    return errors
-
-
 class _PairEstimator:
     """Exponentially weighted estimates of Fisher's z for each pair, over the dates that the pair shares."""
 
@@ -273,10 +219,11 @@ def _estimate_log_scales(
     """The log of each factor's mean absolute error over its spot price's, on the dates that they share."""
     if spot_indices == list(range(errors.shape[1])):
         return np.zeros(errors.shape)
-    sizes, spot_sizes = np.abs(errors), np.abs(errors[:, spot_indices])
-    # Adding zero times the other series masks the dates that it lacks.
-    factor_means = _compute_ewma(sizes + 0 * spot_sizes, half_life)
-    spot_means = _compute_ewma(spot_sizes + 0 * sizes, half_life)
-    estimate = np.nan_to_num(np.log((factor_means + EPSILON) / (spot_means + EPSILON))).clip(-2, 1)
-    counts = np.isfinite(sizes + spot_sizes).cumsum(axis=0)
+    is_shared = np.isfinite(errors + errors[:, spot_indices])
+    factor_means, spot_means = (
+        _compute_ewma(np.where(is_shared, np.abs(values), np.nan), half_life)
+        for values in (errors, errors[:, spot_indices])
+    )
+    estimate = np.nan_to_num(np.log((factor_means + EPSILON) / (spot_means + EPSILON))).clip(-4, 1)
+    counts = is_shared.cumsum(axis=0)
     return (counts * estimate + prior_weight * prior) / (counts + prior_weight)

@@ -8,11 +8,13 @@ import numpy as np
 from oilcast.features.history import History
 from oilcast.features.returns import compute_base
 from oilcast.forecasting.predictor import Predictor
+from oilcast.markets.forward_curve import ForwardCurve
 from oilcast.markets.periods import DAY, SAMPLINGS
 from oilcast.simulation.forwards import Forwards
 
 SPOT = 0
-CURVE_RANKS = (1, 2, 4, 9, 18)  # the contracts between them are interpolated, and later ones follow the last
+CURVE_RANKS = (1, 2, 4, 9, 18, 36)  # other contracts are interpolated, and later ones follow the last
+CONVERGENCE_DAYS = 42
 SETTLEMENT_DAYS = 7 * 365
 
 
@@ -35,6 +37,36 @@ type Models = Mapping[str, MarketModel]
 class Factor(NamedTuple):
     market: str
     rank: int = SPOT  # 1 is the contract that is prompt at the end of a move
+
+
+def list_market_factors(markets: Iterable[str]) -> list[Factor]:
+    """A rank that is seldom or never quoted has the prior's dependence."""
+    return [Factor(market, rank) for market in markets for rank in (SPOT, *CURVE_RANKS)]
+
+
+def compute_convergence(days: np.ndarray | int) -> np.ndarray:
+    """The fraction of the gap between a model's mean and the curve that contracts close in `days`.
+
+    Over days a contract has no drift, but over months it must end where the model expects spot to be.
+    """
+    return -np.expm1(-((days / CONVERGENCE_DAYS) ** 2))
+
+
+def get_implied_ranks(curve: ForwardCurve, origins: np.ndarray, dates: np.ndarray) -> np.ndarray:
+    """The fractional rank on `origins` of the contracts that spot follows on `dates`. It is at least 1."""
+    months = curve.matrix.get_implied_months(dates) if curve.matrix else curve.get_prompt_months(dates)
+    return np.maximum(months.astype(float) - curve.get_prompt_months(origins).astype(int) + 1, 1)
+
+
+def compute_spot_weights(
+    factors: list[Factor], history: History, origins: np.ndarray, dates: np.ndarray
+) -> np.ndarray:
+    """How the forward spot prices of `dates` move with each factor on `origins`, in a new last axis."""
+    market, curve = history.market, history.forward_curve
+    basis = -compute_rank_weights(factors, market, np.array(1))
+    basis[factors.index(Factor(market))] += 1
+    weights = compute_rank_weights(factors, market, get_implied_ranks(curve, origins, dates))
+    return weights + curve.get_basis_weights(dates - origins)[..., None] * basis
 
 
 def list_factors(forwards: Forwards, origin: np.datetime64) -> list[Factor]:
@@ -94,15 +126,21 @@ def compute_spot_changes(history: History, start_rows: np.ndarray, end_rows: np.
     return held_prices[end_rows] - held_prices[start_rows]
 
 
-def compute_contract_moves(history: History, rank: int, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """The return of the contract that has `rank` on each end date. NaN without both settlements."""
-    curve = history.curve
-    assert curve is not None
-    months = curve.get_prompt_months(ends) + _get_month_offsets([rank])
+def compute_contract_moves(
+    history: History, ranks: Iterable[int], starts: np.ndarray, ends: np.ndarray
+) -> np.ndarray:
+    """By rank and pair of dates, the return of the contract that has that rank on the end date.
+
+    NaN without both settlements.
+    """
+    curve, offsets = history.curve, _get_month_offsets(ranks)[:, None]
+    if not curve or history.frequency != "daily":
+        return np.full((len(offsets), len(ends)), np.nan)
+    months = curve.get_prompt_months(ends) + offsets
     before, after = (curve.get_settlements(curve.find_rows(dates), months) for dates in (starts, ends))
     rows = find_rows(history, starts)
     return (after - before) / compute_base(before, history.floors[rows] / history.curve_ratios[rows])
 
 
 def _get_month_offsets(ranks: Iterable[int]) -> np.ndarray:
-    return (np.array(ranks) - 1).astype("timedelta64[M]")
+    return (np.array(list(ranks), int) - 1).astype("timedelta64[M]")

@@ -5,8 +5,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from oilcast.features.returns import clip_returns
 from oilcast.risk.var.stress import PastPrices
-from oilcast.simulation.dependence import compute_root, replay_moments
+from oilcast.simulation.dependence import compute_root
 from oilcast.simulation.factors import Factor, Models, find_rows
+from oilcast.simulation.past_errors import replay_moments
 
 HISTORICAL_WINDOW = 500
 FILTERED_WINDOW = 1000

@@ -69,7 +69,9 @@ class PastPrices:
             history, prices = self.histories[market], self.prices[market]
             if rank != SPOT:
                 if self.frequency == "daily":
-                    moves[index] = compute_contract_moves(history, rank, self.dates[starts], self.dates[ends])
+                    moves[index] = compute_contract_moves(
+                        history, [rank], self.dates[starts], self.dates[ends]
+                    )[0]
                 continue
             start_rows, end_rows = (find_rows(history, self.dates[indices]) for indices in (starts, ends))
             is_averaged = history.frequency != self.frequency
