@@ -74,7 +74,7 @@ class ContractMatrix:
         rows, ages = self.find_rows(dates)
         day_counts = np.busday_count(self.curve.get_expiries(self.prompt_months[rows] - MONTH), dates)
         is_rolling = self.has_cash_roll & (ages == 0) & (day_counts <= CASH_ROLL_DAYS + 1)
-        return is_rolling * CASH_ROLL_ERROR * np.abs(self._expiry_spreads[rows])
+        return is_rolling * CASH_ROLL_ERROR * np.abs(self.expiry_spreads[rows])
 
     @cached_property
     def spot_equivalent(self) -> pd.Series:
@@ -85,7 +85,7 @@ class ContractMatrix:
     def spot_changes(self) -> pd.Series:
         """The change in spot that each row implies: one contract's move, and part of the last roll."""
         expired_weights = 1 - self._get_implied_columns(np.arange(len(self)), self.dates)
-        levels = pd.Series(self._settlements[:, 0] + expired_weights * self._expiry_spreads, self.dates)
+        levels = pd.Series(self._settlements[:, 0] + expired_weights * self.expiry_spreads, self.dates)
         return levels.diff().where(np.diff(self.dates, prepend=self.dates[0]) <= MAX_GAP_DAYS * DAY)
 
     def _get_prices(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -109,7 +109,7 @@ class ContractMatrix:
         return self._settlements[:, 0] - self._get_prices(np.arange(len(self)), np.array(1))
 
     @cached_property
-    def _expiry_spreads(self) -> np.ndarray:
+    def expiry_spreads(self) -> np.ndarray:
         """The front spread on the last day of the contract that expired last; after a gap, the next one."""
         first_rows = np.searchsorted(self.prompt_months, self.prompt_months)
         last_rows = (first_rows - 1).clip(0)
@@ -119,7 +119,7 @@ class ContractMatrix:
     @cached_property
     def _expired_prices(self) -> np.ndarray:
         """The contract that expired last. The cash market keeps the spread that it expired with."""
-        return self._settlements[:, 0] + (self._expiry_spreads if self.has_cash_roll else self._front_spreads)
+        return self._settlements[:, 0] + (self.expiry_spreads if self.has_cash_roll else self._front_spreads)
 
     def _get_implied_columns(self, rows: np.ndarray, dates: np.ndarray) -> np.ndarray:
         """Fractional: 0 for the contract that expired last, 1 for the prompt one."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oilcast.context import Context
+from oilcast.errors import OilcastError
 from oilcast.markets.definitions import Sampling
 from oilcast.models.base import Model
 from oilcast.notes import Note
@@ -73,7 +74,6 @@ def load_state(
     """`markets` set only the default date: a state loads any market when it is first used."""
     import numpy as np
 
-    from oilcast.errors import OilcastError
     from oilcast.risk.valuation.market_data import MarketData
     from oilcast.risk.valuation.quote_reader import read_quotes
     from oilcast.risk.valuation.quotes import Quotes
@@ -93,6 +93,14 @@ def load_state(
     )
     state.get_exchange_rate()  # an unknown currency fails before any other work
     return state
+
+
+def to_date(value: dt.date | str | None, name: str) -> dt.date | None:
+    """From a date, a timestamp or ISO text. `name` is the parameter's, for the error message."""
+    try:
+        return None if value is None else dt.date.fromisoformat(str(value)[:10])
+    except ValueError:
+        raise OilcastError(f"{name}={value!r} is not a date of the form YYYY-MM-DD.") from None
 
 
 def _find_quotes_file(context: Context) -> Path | None:

@@ -95,7 +95,7 @@ def _iter_terms(
     names = name.split("-")
     if len(names) > 1 and instrument in OPTIONS:
         raise _MissingPriceError(
-            f"oilcast has no volatility for the difference {name}. Add that difference to the data as a market."
+            f"oilcast has no volatility for the difference {name}. Add it to the data as a market."
         )
     currency, _, denominator = (price_unit or "usd").partition("/")
     try:
