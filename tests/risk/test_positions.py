@@ -149,7 +149,7 @@ def test_ambiguous_or_incomplete_file_is_refused(content, message):
 
 def test_workbook_with_two_books_is_refused():
     rows = [["name", "market", "instrument", "quantity"], ["a", "wti", "spot", 1]]
-    with pytest.raises(OilcastError, match="each hold positions"):
+    with pytest.raises(OilcastError, match="each hold a table"):
         read_positions(save_workbook(rows, rows))
 
 

@@ -1,11 +1,9 @@
 """Read a positions file, however a spreadsheet saved it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sized
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from oilcast.data.parsing.cells import (
     Row,
@@ -16,9 +14,8 @@ from oilcast.data.parsing.cells import (
     normalize_text,
     quote_cell,
 )
-from oilcast.data.parsing.formats import read_bytes
+from oilcast.data.parsing.named_tables import NamedTable, TableSource, read_named_table
 from oilcast.data.parsing.numbers import GRAMMARS, is_missing, parse_number
-from oilcast.data.parsing.sheets import read_sheets
 from oilcast.errors import OilcastError, suggest_name
 from oilcast.notes import Note
 from oilcast.risk.book.columns import (
@@ -35,11 +32,10 @@ from oilcast.risk.book.fields import find_choice, infer_date_orders
 from oilcast.risk.book.position import INSTRUMENTS, Book, BookError, Position, RowError
 from oilcast.risk.book.rows import NUMBER_COLUMNS, RowReader, strip_denominator
 
-type PositionsSource = Book | Path | str | bytes | pd.DataFrame | Sequence[Mapping[str, Any]]
+type PositionsSource = Book | TableSource
 type Records = dict[int, dict[str, Any]]  # by row number, the filled cells by column
 
 MAX_POSITIONS = 20_000
-MAX_HEADER_ROW = 50
 MAX_COLUMNS = 200
 MAX_LISTED_TEXTS = 8
 TEXT_COLUMNS = ("name", "id", "counterparty", "book")
@@ -57,9 +53,12 @@ def read_positions(
     is_path = isinstance(source, Path | str)
     label = str(source) if is_path else "Positions"
     mapping = parse_column_map(columns)
+    all_mapping = parse_column_map(default_columns) | mapping
     try:
-        sheets = _load_sheets(source)
-        positions, notes = _read_table(label, sheets, parse_column_map(default_columns) | mapping, mapping)
+        if not isinstance(source, Path | str | bytes) and isinstance(source, Sized):
+            _validate_row_count(len(source))
+        table = read_named_table(source, lambda text: _score_header(text, all_mapping), min_score=3)
+        positions, notes = _read_table(label, table, all_mapping, mapping)
     except BookError:
         raise
     except OilcastError as error:
@@ -67,44 +66,9 @@ def read_positions(
     return Book(tuple(positions), Path(label).name if is_path else "", tuple(notes))
 
 
-def _load_sheets(source: PositionsSource) -> list[Sheet]:
-    if isinstance(source, Path | str | bytes):
-        return read_sheets(source if isinstance(source, bytes) else read_bytes(Path(source)))
-    if not isinstance(source, pd.DataFrame | Sequence):
-        raise OilcastError(f"Expected a path, a DataFrame or a list of records, not {type(source).__name__}.")
-    _validate_row_count(len(source))
-    frame = pd.DataFrame(source)
-    frame = frame.reset_index() if frame.index.name and frame.index.name not in frame else frame
-    rows = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
-    rows = [[str(cell) if isinstance(cell, list | dict) else cell for cell in row] for row in rows]
-    return [Sheet([list(frame.columns), *rows], row_numbers=range(len(frame) + 1))]
-
-
 def _validate_row_count(row_count: int) -> None:
     if not 1 <= row_count <= MAX_POSITIONS:
         raise OilcastError(f"There are {row_count:,} positions; expected 1 to {MAX_POSITIONS:,}.")
-
-
-def _find_header_row(sheets: list[Sheet], mapping: Mapping[str, str]) -> tuple[Sheet, int]:
-    """The row with the most known headers."""
-    candidates = []
-    for sheet in sheets:
-        scores = {
-            row_index: sum(
-                _score_header(format_cell(cell), mapping) for cell in row[:MAX_COLUMNS] if cell != ""
-            )
-            for row_index, row in enumerate(sheet.rows[:MAX_HEADER_ROW])
-            if len(list_filled_indices(row[:MAX_COLUMNS])) >= 3
-        }
-        if scores:
-            row_index = max(scores, key=scores.__getitem__)
-            candidates.append((scores[row_index], sheet, row_index))
-    if not candidates:
-        raise OilcastError("There is no header row with the columns name, market, instrument and quantity.")
-    if len(tables := [sheet for score, sheet, _ in candidates if score >= 3]) > 1:
-        names = ", ".join(repr(sheet.name) for sheet in tables)
-        raise OilcastError(f"The sheets {names} each hold positions. Keep one, or hide the others.")
-    return max(candidates, key=lambda candidate: candidate[0])[1:]
 
 
 def _score_header(text: str, mapping: Mapping[str, str]) -> float:
@@ -112,10 +76,11 @@ def _score_header(text: str, mapping: Mapping[str, str]) -> float:
 
 
 def _read_table(
-    label: str, sheets: list[Sheet], mapping: Mapping[str, str], required_mapping: Mapping[str, str]
+    label: str, table: NamedTable, mapping: Mapping[str, str], required_mapping: Mapping[str, str]
 ) -> tuple[list[Position], list[Note]]:
-    sheet, header_index = _find_header_row(sheets, mapping)
-    texts = [format_cell(cell)[:100] for cell in sheet.rows[header_index]]
+    sheet, header_index, texts = table.sheet, table.header_index, list(table.names)
+    if len(list(filter(None, texts))) < 3:
+        raise OilcastError("There is no header row with the columns name, market, instrument and quantity.")
     rows, skipped_rows, errors = _split_rows(sheet, header_index)
     column_count = max(len(texts), *(list_filled_indices(row)[-1] + 1 for row in rows.values()))
     if column_count > MAX_COLUMNS:
@@ -162,7 +127,7 @@ def _read_table(
         "status": ("Rows left out by their status", list(map(str, cancelled))),
         "sheets": (
             "Ignored sheets",
-            [repr(other.name) for other in sheets if other is not sheet and other.rows],
+            list(map(repr, table.ignored_sheets)),
         ),
     }
     return positions, [
