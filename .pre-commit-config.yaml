@@ -3,7 +3,7 @@ repos:
   - repo: local
     hooks:
       - id: lint
-        name: ruff and mypy
+        name: ruff and ty
         entry: make lint
         language: system
         types: [python]
