@@ -17,4 +17,5 @@ from oilcast.api._serve import *
 from oilcast.api._study import *
 from oilcast.api._summary import *
 from oilcast.api._tune import *
+from oilcast.api._value import *
 from oilcast.api._workspace import *

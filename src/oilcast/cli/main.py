@@ -19,6 +19,7 @@ from oilcast.cli import (
     serve,
     study,
     tune,
+    value,
     workspace,
 )
 from oilcast.errors import OilcastError
@@ -26,25 +27,15 @@ from oilcast.runtime.console import mask_credentials, print_note
 from oilcast.runtime.files import describe_os_error
 
 app = typer.Typer(
-    description="Forecast the distribution of crude oil prices, and show which model deserves trust.",
+    description="Forecast oil prices, value and hedge a book, and show which model deserves production.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command_group in (
-    workspace,
-    forecast,
-    risk,
-    budget,
-    backtest,
-    tune,
-    evaluate,
-    registry,
-    daily,
-    serve,
-    study,
-):
+BOOK_COMMANDS = (value, risk, budget)
+MODEL_COMMANDS = (backtest, tune, evaluate, study)
+for command_group in (workspace, forecast, *BOOK_COMMANDS, *MODEL_COMMANDS, registry, daily, serve):
     app.add_typer(command_group.app)
 app.add_typer(data.app, name="data")
 

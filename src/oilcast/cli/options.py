@@ -46,6 +46,10 @@ Shifts = Annotated[
 Currency = Annotated[
     str | None, typer.Option(description="Such as eur. By default, book.currency in params.yaml.")
 ]
+Quotes = Annotated[
+    Path | None,
+    typer.Option(description="Forward prices and volatilities by month. By default, data/quotes.csv."),
+]
 ColumnMap = Annotated[
     list[str] | None,
     typer.Option(

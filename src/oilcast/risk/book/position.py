@@ -98,10 +98,20 @@ class RowError(NamedTuple):
     message: str
 
 
+class SourceTable(NamedTuple):
+    """A file's cells as text, so that a page can show each error at its cell."""
+
+    headers: list[str]
+    rows: dict[int, list[str]]  # by row number
+    column_indices: dict[str, int]
+    separator: str
+
+
 class BookError(OilcastError):
     """All errors of one positions file."""
 
     MAX_LISTED_ERRORS = 50
+    table: SourceTable | None = None
 
     def __init__(self, source: str, errors: list[RowError], mapping: dict[str, str] | None = None) -> None:
         self.source, self.errors = source, errors
@@ -112,8 +122,8 @@ class BookError(OilcastError):
         separator = " " if len(errors) == 1 else f" {len(errors):,} errors.\n  "
         super().__init__(f"{source}:{separator}" + "\n  ".join(lines))
 
-    def __reduce__(self) -> tuple[type[BookError], tuple[str, list[RowError], dict[str, str]]]:
-        return type(self), (self.source, self.errors, self.mapping)
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.source, self.errors, self.mapping), {"table": self.table}
 
 
 @dataclass(frozen=True)

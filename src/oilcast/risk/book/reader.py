@@ -29,7 +29,7 @@ from oilcast.risk.book.columns import (
     read_header,
 )
 from oilcast.risk.book.fields import find_choice, infer_date_orders
-from oilcast.risk.book.position import INSTRUMENTS, Book, BookError, Position, RowError
+from oilcast.risk.book.position import INSTRUMENTS, Book, BookError, Position, RowError, SourceTable
 from oilcast.risk.book.rows import NUMBER_COLUMNS, RowReader, strip_denominator
 
 type PositionsSource = Book | TableSource
@@ -99,8 +99,15 @@ def _read_table(
         ):
             hint = suggest_name(name, map(normalize_header, filter(None, texts)))
             errors.insert(0, RowError(None, name, f"The mapping names {name!r}, which is no header. {hint}"))
+
+    def create_error() -> BookError:
+        error = BookError(label, sorted(errors, key=lambda error: error.row or 0), header.proposals)
+        text_rows = {number: list(map(format_cell, row)) for number, row in table.rows.items()}
+        error.table = SourceTable(texts, text_rows, header.column_indices, sheet.separator)
+        return error
+
     if header.missing_columns:
-        raise BookError(label, errors, header.proposals)
+        raise create_error()
     records = {number: _select_cells(row, header) for number, row in rows.items()}
     cancelled = [
         number
@@ -118,7 +125,7 @@ def _read_table(
         else:
             errors += result
     if errors:
-        raise BookError(label, sorted(errors, key=lambda error: error.row or 0), header.proposals)
+        raise create_error()
     if not positions:
         raise OilcastError("Every position has a status such as cancelled or closed.")
     ignored = {
