@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import signal
 from pathlib import Path
 from types import SimpleNamespace
 from typing import ClassVar
@@ -17,6 +18,7 @@ from torch import nn
 
 from oilcast.errors import FitError
 from oilcast.forecasting.targets import build_targets
+from oilcast.models.networks.base import get_training_device
 from oilcast.models.networks.layers import (
     QUANTILE_HEAD_LEVELS,
     ConvolutionalEncoder,
@@ -25,7 +27,6 @@ from oilcast.models.networks.layers import (
 )
 from oilcast.models.networks.lightning_model import LightningModel
 from oilcast.models.networks.model import Network
-from oilcast.models.networks.optimizer import FusedAdamW
 from oilcast.params.forecasting import FeatureParams
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
@@ -100,10 +101,10 @@ def predict_means(walk_forward, history=None):
 @pytest.mark.parametrize("model_class", ["Mlp", "GaussianGru", Bidirectional, LinearModel], indirect=True)
 def test_user_network_learns_is_deterministic_and_has_no_look_ahead(model_class):
     walk_forward, losses = create_walk_forward(model_class), []
-    walk_forward.on_epoch = lambda year, loss: losses.append(loss)
+    walk_forward.on_epoch = lambda year, epoch: losses.append(epoch.metrics["validation"])
     means, model = predict_means(walk_forward), walk_forward.load_fit(2014).model
     assert 1 - np.mean((RETURNS[ROWS + 1] - means) ** 2) / np.mean(RETURNS[ROWS + 1] ** 2) > 0.5
-    assert losses == list(np.minimum.accumulate(model.curves["validation"]))
+    assert losses == model.curves["validation"]
     assert len(model.curves["train"]) == len(losses) > 1
 
     perturbed = {
@@ -133,6 +134,78 @@ def test_lightning_module_forecasts_every_horizon_from_its_best_epoch(model_clas
     assert np.diff(table["q0.9"] - table["q0.1"]).min() > 0
 
 
+class ValidatedModule(LinearModule):
+    """Its `val_loss` falls in every epoch, on another scale than the loss of its forecasts."""
+
+    def validation_step(self, batch, batch_idx):
+        self.log("val_loss", 100.0 - self.current_epoch)
+
+    def on_train_epoch_end(self):
+        self.log("epoch_number", self.current_epoch + 1.0)
+
+
+def fit_validated_module(epochs, **trainer_options):
+    def build_module(_, *sizes):
+        return ValidatedModule(*sizes)
+
+    model_class = create_model_class(
+        LightningModel, build_module=build_module, trainer_options=trainer_options
+    )
+    walk_forward, reported = create_walk_forward(model_class, epochs=epochs, batch_size=512), []
+    walk_forward.on_epoch = lambda year, epoch: reported.append(epoch)
+    return walk_forward.load_fit(2014).model, reported
+
+
+@pytest.mark.parametrize(
+    ("options", "epochs", "expected"),
+    [
+        ({"check_val_every_n_epoch": 5}, 16, [96, 91, 86]),
+        ({"check_val_every_n_epoch": 5}, 3, []),
+        ({"val_check_interval": 0.5, "num_sanity_val_steps": 1}, 4, [100, 99, 98, 97]),
+        ({"check_val_every_n_epoch": None, "val_check_interval": 6}, 9, [98, 95, 92]),
+    ],
+)
+def test_early_stopping_follows_the_validation_schedule(options, epochs, expected):
+    model, reported = fit_validated_module(epochs, **options)
+    assert len(model.curves["train"]) == epochs and model.curves["validation"] == expected
+    assert [epoch.metrics["validation"] for epoch in reported if "validation" in epoch.metrics] == expected
+    assert set(model.weights) == {"linear.weight", "linear.bias"}
+
+
+def test_logged_metrics_are_kept_and_reported():
+    model, reported = fit_validated_module(4, check_val_every_n_epoch=2, callbacks=pl.Callback())
+    assert model.curves["epoch_number"] == [1, 2, 3, 4] and model.curves["val_loss"] == [99, 97]
+    assert [(epoch.index, epoch.metrics["train_loss"]) for epoch in reported] == list(
+        enumerate(model.curves["train_loss"])
+    )
+
+
+def test_max_epochs_in_trainer_options_is_refused():
+    with pytest.raises(FitError, match="Use the setting `epochs`"):
+        fit_validated_module(4, max_epochs=9)
+
+
+def test_interrupt_of_a_fit_is_raised_and_leaves_the_signal_handled():
+    def interrupt_fit(year, epoch):
+        raise KeyboardInterrupt
+
+    walk_forward, handler = create_walk_forward("lstm"), signal.getsignal(signal.SIGINT)
+    walk_forward.on_epoch = interrupt_fit
+    with pytest.raises(KeyboardInterrupt):
+        walk_forward.fit([2014])
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_gpu_without_kernels_is_not_used(monkeypatch, capsys):
+    def launch_kernel(*shape, device):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", launch_kernel)
+    assert get_training_device.__wrapped__() == "cpu"
+    assert "no kernel image" in capsys.readouterr().err
+
+
 def create_model_class(base, **methods):
     return type("Invalid", (base,), {"__module__": __name__, **methods})
 
@@ -160,7 +233,7 @@ def test_invalid_user_network_is_reported(invalid_class, message):
 
 @pytest.mark.parametrize("model", ["lstm", LinearModel])
 def test_fit_runs_in_a_slurm_job_with_several_tasks(model, monkeypatch):
-    from oilcast.models.networks.training import _get_trainer_prototype
+    from oilcast.models.networks.batch import _get_trainer_prototype
 
     expected = predict_means(create_walk_forward(model, epochs=2))
     slurm = {"NTASKS": "4", "NNODES": "1", "JOB_NAME": "sweep", "PROCID": "2", "LOCALID": "2", "NODEID": "0"}
@@ -209,21 +282,6 @@ def test_quantile_head_learns_a_skewed_distribution():
     for level in (0.05, 0.5, 0.95):
         predicted = (table[f"q{level}"] / table["last"] - 1).mean()
         assert 100 * predicted == pytest.approx(distribution.ppf(level) - distribution.mean(), abs=0.08)
-
-
-def test_optimizer_equals_torch_adamw_also_with_a_frozen_parameter():
-    def train_weights(create_optimizer):
-        torch.manual_seed(0)
-        network, inputs = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1)), torch.randn(20, 3)
-        network[0].bias.requires_grad = False
-        optimizer = create_optimizer(network.parameters())
-        for _ in range(5):
-            optimizer.zero_grad()
-            optimizer.step(lambda: network(inputs).square().mean().backward())
-        return network.state_dict()
-
-    expected = train_weights(lambda parameters: torch.optim.AdamW(parameters, 0.1, weight_decay=0.2))
-    torch.testing.assert_close(train_weights(lambda parameters: FusedAdamW(parameters, 0.1, 0.2)), expected)
 
 
 def test_manual_shows_the_example_file():

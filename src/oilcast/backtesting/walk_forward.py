@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,19 @@ import pandas as pd
 from oilcast.errors import ShortHistoryError
 from oilcast.features.history import History
 from oilcast.forecasting.cache import Cache
-from oilcast.forecasting.predictor import Predictor, build_forecast_table, fit_state, load_fitted_model
+from oilcast.forecasting.fitting import FitRequest, create_fit_jobs
+from oilcast.forecasting.predictor import Predictor, build_forecast_table, load_fitted_model
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import SPAN_COLUMNS, build_targets
 from oilcast.markets.periods import MIN_TRAINING_ROWS
 from oilcast.models.catalog import hash_model_libraries
+from oilcast.models.epochs import Epoch
 from oilcast.params.base import Sampling
 from oilcast.runtime.console import track_progress
 from oilcast.runtime.executors import Executor, run_parallel
 from oilcast.runtime.files import hash_values
 from oilcast.runtime.fingerprint import hash_forecasting_code
+from oilcast.runtime.workers import Relay
 
 DEFAULT_YEARS = 10
 WARM_UP_YEARS = 4  # earlier fits whose errors give a point model its distribution
@@ -60,7 +64,7 @@ class WalkForward:
     cache: Cache = field(default_factory=Cache)  # of fits
     executor: Executor = run_parallel
     one_step: bool = False  # skips the fits for later steps; the first step's forecasts are the same
-    on_epoch: Callable[[int, float], None] | None = None  # called with the year and the loss
+    on_epoch: Callable[[int, Epoch], None] | None = None  # called in this process, with the fit's year
     states: dict[int, bytes] = field(default_factory=dict)
     _is_point: bool | None = None
     _predictors: dict[int, Predictor] = field(default_factory=dict)
@@ -107,7 +111,7 @@ class WalkForward:
         years = get_year(targets["origin"])
         row_indices = {year: np.flatnonzero(years == year) for year in np.unique(years).tolist()}
         self.prepare_fits(row_indices)
-        worker = replace(self, cache=Cache())
+        worker = replace(self, cache=Cache(), on_epoch=None)
         jobs = [
             partial(worker._forecast_year, year, targets.iloc[rows]) for year, rows in row_indices.items()
         ]
@@ -127,17 +131,18 @@ class WalkForward:
             if self.cache.directory and (state := self.cache.get(self.get_fit_key(year))):
                 self.states[year] = state
         missing_years = [year for year in years if year not in self.states]
-        jobs = [
-            partial(
-                fit_state,
+        on_epoch = self.on_epoch and Relay(self.on_epoch)
+        requests = [
+            FitRequest(
                 self.model_spec,
                 self.get_training_history(year),
                 self.steps,
-                partial(self.on_epoch, year) if self.on_epoch else None,
+                on_epoch and partial(on_epoch, year),
             )
             for year in missing_years
         ]
-        for year, state in zip(missing_years, self.run_jobs(jobs, "fits"), strict=True):
+        states = chain.from_iterable(self.run_jobs(create_fit_jobs(requests), "fits"))
+        for year, state in zip(missing_years, states, strict=True):
             self.states[year] = state
             if self.cache.directory:
                 self.cache.put(self.get_fit_key(year), state)

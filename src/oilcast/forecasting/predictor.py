@@ -1,8 +1,6 @@
 """One fit of a model spec, and the forecasts that it makes after its cut-off."""
 
-import warnings
-from collections.abc import Callable, Iterator, Set
-from contextlib import contextmanager
+from collections.abc import Set
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,58 +8,20 @@ import pandas as pd
 
 from oilcast.errors import FitError, OilcastError
 from oilcast.features.history import History
+from oilcast.forecasting.fitting import wrap_model_errors
 from oilcast.forecasting.marginals import PastErrors, compute_span_distribution
 from oilcast.forecasting.moments import StepMoments, validate_steps
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.table import COLUMNS, QUANTILE_COLUMNS, TableLike
 from oilcast.forecasting.targets import SPAN_COLUMNS
 from oilcast.models.base import Model, Steps
-from oilcast.models.learner import Learner
-from oilcast.models.state import dump_state, load_state
+from oilcast.models.state import load_state
 
 BURN_IN_ROWS = 60  # before volatility estimates are reliable
 
 
-@contextmanager
-def _wrap_model_errors(model_spec: ModelSpec, operation: str) -> Iterator[None]:
-    """Raise any exception or convergence warning from a model as a FitError that names the model."""
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)  # the base class of convergence warnings
-            yield
-        for warning in caught:
-            if warning.category.__name__ == "ConvergenceWarning":  # each library has its own class
-                raise FitError(f"The fit did not converge: {warning.message}")
-            if issubclass(warning.category, DeprecationWarning | FutureWarning):
-                warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
-    except Exception as error:
-        cause = str(error) if isinstance(error, OilcastError) else repr(error)
-        raise FitError(f"{model_spec.model} failed on {model_spec.market}, {operation}: {cause}") from error
-
-
-def fit_state(
-    model_spec: ModelSpec,
-    training: History,
-    steps: int,
-    on_epoch: Callable[[float], None] | None = None,
-    rows: np.ndarray | None = None,
-) -> bytes:
-    """Fit and serialise. Every forecast is made from this form, so a reloaded model cannot differ.
-
-    `rows` restricts a Learner to the examples with these origins.
-    """
-    model = model_spec.create_model()
-    model.watch(on_epoch)
-    with _wrap_model_errors(model_spec, f"fitting on data to {training.dates[-1]}"):
-        if rows is not None and isinstance(model, Learner):
-            model.fit_rows(training, rows, steps)
-        else:
-            model.fit(training, steps)
-        return dump_state(model)
-
-
 def load_fitted_model(model_spec: ModelSpec, state: bytes, model_class: type[Model] | None = None) -> Model:
-    with _wrap_model_errors(model_spec, "loading its fit"):
+    with wrap_model_errors(model_spec, "loading its fit"):
         return load_state(model_spec.create_model(model_class), state)
 
 
@@ -82,7 +42,7 @@ class Predictor:
         known = self._select_inputs(history).slice_rows(origins.max() + 1)
         if not self.model.extrapolates:
             length = min(length, history.calendar.max_steps)
-        with _wrap_model_errors(self.model_spec, f"forecasting up to {known.dates[-1]}"):
+        with wrap_model_errors(self.model_spec, f"forecasting up to {known.dates[-1]}"):
             steps = self.model.predict_without(known, origins, length, without)
             return validate_steps(steps, len(origins), length)
 

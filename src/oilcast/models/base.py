@@ -1,13 +1,14 @@
 """The model contract: fit on a history, then predict from many origins."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Set
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from oilcast.features.history import History
+from oilcast.models.epochs import EpochCallback
 from oilcast.params.base import Strict
 from oilcast.params.series import SeriesParams
 
@@ -49,7 +50,7 @@ class Model[SettingsT: Strict = Any](ABC):
         self.seed = seed
         self.curves: dict[str, list[float]] = {}  # losses by epoch
         self.importance: dict[str, float] = {}  # by feature
-        self._on_epoch: Callable[[float], None] | None = None
+        self._on_epoch: EpochCallback | None = None
 
     @abstractmethod
     def fit(self, history: History, steps: int) -> None:
@@ -71,8 +72,8 @@ class Model[SettingsT: Strict = Any](ABC):
         """`predict` with these groups of inputs at neutral values."""
         return self.predict(history, origins, steps)
 
-    def watch(self, on_epoch: Callable[[float], None] | None) -> None:
-        """Set the callback that receives the best validation loss after each epoch."""
+    def watch(self, on_epoch: EpochCallback | None) -> None:
+        """Set the callback that receives each epoch's losses."""
         self._on_epoch = on_epoch
 
 

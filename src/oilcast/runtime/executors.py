@@ -1,24 +1,19 @@
 """Independent jobs on this machine's cores."""
 
-import gc
 import multiprocessing
 import os
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
-from oilcast.errors import OilcastError
+from oilcast.runtime.workers import WorkerPool
 
 type Job = Callable[[], Any]
 type Executor = Callable[[Sequence[Job]], Iterator[Any]]
 
 MIN_PARALLEL_SECONDS = 0.4  # of remaining work; with torch loaded, a worker takes 0.15 s to start and exit
-_jobs: Sequence[Job] = ()
 
 
 def run_serially(jobs: Sequence[Job]) -> Iterator[Any]:
@@ -34,45 +29,40 @@ def run_parallel(jobs: Sequence[Job]) -> Iterator[Any]:
     is_worth_forking = (time.perf_counter() - started) * len(rest) > MIN_PARALLEL_SECONDS
     yield first
     worker_count = min(len(rest), _count_available_cores()) if is_worth_forking else 1
-    if worker_count < 2:
-        yield from run_serially(rest)
-        return
-    pool = ProcessPoolExecutor(worker_count, multiprocessing.get_context("fork"), _start_worker, (rest,))
-    try:
-        with warnings.catch_warnings():
-            # Idle native thread pools (Arrow, BLAS) trigger it. A forkserver would repeat seconds of imports.
-            warnings.filterwarnings("ignore", ".* is multi-threaded, use of fork", DeprecationWarning)
-            results = pool.map(_run_job, range(len(rest)))
-        yield from results
-    except BrokenProcessPool:
-        raise OilcastError("A worker process was killed, perhaps for lack of memory. Run again.") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+    yield from _run_forked(rest, worker_count) if worker_count > 1 else run_serially(rest)
+
+
+def can_fork() -> bool:
+    is_nested = multiprocessing.parent_process() or threading.current_thread() is not threading.main_thread()
+    return sys.platform == "linux" and not is_nested
+
+
+def has_started_cuda() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
 
 
 def _count_available_cores() -> int:
-    torch = sys.modules.get("torch")
-    is_fork_unsafe = sys.platform != "linux" or (torch and torch.cuda.is_initialized())
-    is_nested = multiprocessing.parent_process() or threading.current_thread() is not threading.main_thread()
-    return 1 if is_fork_unsafe or is_nested else os.process_cpu_count() or 1
+    return (os.process_cpu_count() or 1) if can_fork() else 1
 
 
-def _start_worker(jobs: Sequence[Job]) -> None:
-    from threadpoolctl import threadpool_limits
-
-    global _jobs
-    _jobs = jobs  # inherited by the fork, so never pickled
-    gc.freeze()  # or a collection would copy every page of the parent's objects
-    threadpool_limits(1)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    parent = os.getppid()
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
-
-
-def _run_job(index: int) -> Any:
-    return _jobs[index]()
+def _run_forked(jobs: Sequence[Job], worker_count: int) -> Iterator[Any]:
+    results: dict[int, Any] = {}
+    submitted_count = 0
+    with WorkerPool[int, Any](lambda index: jobs[index](), worker_count) as pool:
+        for index in range(len(jobs)):
+            while True:
+                while pool.has_capacity and submitted_count < len(jobs):
+                    pool.submit_task(submitted_count)
+                    submitted_count += 1
+                if index in results:
+                    break
+                results.update([pool.receive_result()])
+            if isinstance(result := results.pop(index), Exception):
+                break
+            yield result
+        else:
+            return
+    if not has_started_cuda():
+        raise result
+    # A fork of a process that has started CUDA fails if it needs the GPU, so those jobs run here.
+    yield from run_serially(jobs[index:])

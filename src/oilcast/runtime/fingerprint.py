@@ -9,7 +9,7 @@ from oilcast.runtime.files import hash_path, hash_values
 PACKAGE_DIRECTORY = Path(__file__).parents[1]
 # Parsing, downloads and validation are absent: a cache key also hashes the values that they produced.
 FORECASTING_CODE = (
-    *("features", "models", "backtesting/walk_forward.py", "markets"),
+    *("features", "models", "backtesting/walk_forward.py", "forecasting/fitting.py", "markets"),
     *(f"forecasting/{name}.py" for name in ("marginals", "moments", "predictor", "specification", "targets")),
 )
 

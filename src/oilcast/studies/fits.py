@@ -9,7 +9,8 @@ import numpy as np
 
 from oilcast.features.history import History
 from oilcast.forecasting.cache import Cache
-from oilcast.forecasting.predictor import Predictor, fit_state, load_fitted_model
+from oilcast.forecasting.fitting import FitRequest, fit_states
+from oilcast.forecasting.predictor import Predictor, load_fitted_model
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.models.catalog import hash_model_libraries, load_model_class
 from oilcast.models.learner import Learner
@@ -52,9 +53,9 @@ class FitTask:
     def fit_predictor(self) -> Predictor:
         row_count = self.training_rows.max() + 2
         if issubclass(load_model_class(self.spec.import_path), Learner):
-            state = fit_state(self.spec, self.history, 1, rows=self.training_rows)
+            state = fit_states([FitRequest(self.spec, self.history, 1, rows=self.training_rows)])[0]
         else:
-            state = fit_state(self.spec, self.history.slice_rows(row_count), 1)
+            state = fit_states([FitRequest(self.spec, self.history.slice_rows(row_count), 1)])[0]
         model = load_fitted_model(self.spec, state)
         return Predictor(self.spec, model, self.history.dates[row_count - 1], tuple(self.history.published))
 

@@ -24,6 +24,7 @@ from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import build_targets
 from oilcast.models.base import Model
 from oilcast.models.catalog import can_use_gpu, hash_model_libraries, load_model_class, register_model_class
+from oilcast.models.epochs import Epoch
 from oilcast.params import Params, parse_settings
 from oilcast.params.tuning import ModelParams, Space
 from oilcast.runtime.executors import run_serially
@@ -42,9 +43,9 @@ class ValidationCrps:
     model_class: type[Model]
 
     def __call__(self, settings: Settings, report: Report) -> dict[str, Any]:
-        def on_epoch(year: int, loss: float) -> None:
+        def on_epoch(year: int, epoch: Epoch) -> None:
             if year == self.folds[0]:  # one fit per trial, so that the trials' curves are comparable
-                report(loss)
+                report(epoch.metrics["validation"])
 
         register_model_class(self.model_class)
         history, spec = self.history, self.spec.with_settings(settings)

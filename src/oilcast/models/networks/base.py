@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
@@ -12,12 +12,14 @@ from pydantic import NonNegativeFloat, PositiveInt
 from oilcast.errors import FitError
 from oilcast.features.history import History
 from oilcast.models.learner import Learner
+from oilcast.models.networks.stopping import EarlyStopping
 from oilcast.params.base import Probability
+from oilcast.runtime.console import print_note
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from oilcast.models.networks.training import EarlyStopping, Examples
+    from oilcast.models.networks.member import Examples
 
 
 class TorchModel(Learner):
@@ -39,23 +41,16 @@ class TorchModel(Learner):
         self, inputs: np.ndarray, targets: np.ndarray, rows: np.ndarray
     ) -> tuple[np.ndarray, ...]: ...
 
-    @abstractmethod
-    def train_module(
-        self, module: Any, training: Examples, validation: Examples, stopping: EarlyStopping
-    ) -> None: ...
-
-    def fit_rows(self, history: History, rows: np.ndarray, steps: int) -> None:
+    def split_examples(self, history: History, rows: np.ndarray) -> tuple[Examples, Examples]:
+        """Fit the scalers, and return the training and the validation examples."""
         import torch
-
-        from oilcast.models.networks.training import EarlyStopping
 
         split = int(np.clip(len(rows) * (1 - self.settings.validation), 1, len(rows) - 1))
         self.fit_scalers(history, rows[:split])
-        inputs, targets = self.build_inputs(history), self.build_targets(history)
-        device = get_training_device()
+        inputs, targets = self.build_inputs(history).astype(np.float32), self.build_targets(history)
         training, validation = (
             tuple(
-                torch.tensor(array, dtype=torch.float32, device=device)
+                torch.as_tensor(array, dtype=torch.float32)
                 for array in self.build_examples(inputs, targets, subset)
             )
             for subset in (rows[:split], rows[split:])
@@ -65,9 +60,9 @@ class TorchModel(Learner):
                 f"validation={self.settings.validation} with leads={list(self.settings.leads)} leaves no "
                 f"training or no validation example among {len(rows)} rows. Change either setting."
             )
-        stopping = EarlyStopping(self.settings, self._on_epoch)
-        with isolate_torch(self.seed, device):
-            self.train_module(self.create_module(), training, validation, stopping)
+        return training, validation
+
+    def keep_best_weights(self, stopping: EarlyStopping) -> None:
         self.curves = stopping.curves
         self.weights = {name: tensor.cpu().numpy() for name, tensor in stopping.best_weights.items()}
         self._module = None
@@ -88,12 +83,20 @@ class TorchModel(Learner):
 def get_training_device() -> str:
     import torch
 
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    if not torch.cuda.is_available():
+        return "cpu"
+    try:
+        # `is_available` is also true for a card that this build of torch has no kernels for.
+        torch.ones(1, device="cuda").exp().item()
+    except RuntimeError as error:
+        print_note(f"Training on the CPU, because the GPU failed: {str(error).partition('\n')[0]}")
+        return "cpu"
+    return "cuda"
 
 
 @contextmanager
 def isolate_torch(seed: int, device: str = "cpu") -> Iterator[None]:
-    """Seed torch and use one thread, which is deterministic and faster for small networks, until exit."""
+    """Until exit, seed torch and give each kernel one thread, which is deterministic and faster here."""
     import torch
 
     with ExitStack() as stack:
@@ -103,6 +106,8 @@ def isolate_torch(seed: int, device: str = "cpu") -> Iterator[None]:
         # torch.manual_seed would format a stack trace for each kind of accelerator, at 3 ms per call.
         torch.default_generator.manual_seed(seed)
         if device == "cuda":
-            stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
+            stack.enter_context(
+                torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+            )
             torch.cuda.manual_seed(seed)
         yield

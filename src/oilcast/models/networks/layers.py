@@ -17,7 +17,7 @@ QUANTILE_HEAD_LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.
 
 
 class RecurrentEncoder(nn.Module):
-    def __init__(self, cell: type[nn.Module], input_size: int, settings: Any) -> None:
+    def __init__(self, cell: type[nn.RNN | nn.LSTM | nn.GRU], input_size: int, settings: Any) -> None:
         super().__init__()
         self.burn_in = settings.window - 1
         self.cell = cell(input_size, settings.hidden, settings.layers, batch_first=True)
@@ -205,13 +205,19 @@ class EncoderHead(nn.Module):
 
     def __init__(self, encoder: nn.Module, encoded_size: int, settings: Any) -> None:
         super().__init__()
-        self.encoder, self.dropout = encoder, settings.dropout
+        self.encoder, self.encoded_size = encoder, encoded_size
         self.head: Head = HEADS[settings.head](encoded_size, len(settings.leads))
 
     def forward(self, sequences: Tensor) -> tuple[Tensor, ...]:
+        return self.head(self.encoder(sequences))
+
+    def compute_loss(
+        self, sequences: Tensor, targets: Tensor, weights: Tensor, dropout_mask: Tensor | None = None
+    ) -> Tensor:
         encoded = self.encoder(sequences)
-        if self.training and self.dropout:
-            # One mask per sequence: sampling a mask per step costs as much as the LSTM.
-            mask = encoded.new_ones(len(encoded), 1, encoded.shape[2])
-            encoded = encoded * nn.functional.dropout(mask, self.dropout)
-        return self.head(encoded)
+        encoded = encoded if dropout_mask is None else encoded * dropout_mask
+        return compute_weighted_loss(self.head, encoded, targets, weights)
+
+
+def compute_weighted_loss(head: Head, encoded: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    return (head.compute_loss(head(encoded), targets) * weights).sum() / weights.sum()

@@ -9,12 +9,11 @@ from pydantic import PositiveInt
 from oilcast.features.history import History
 from oilcast.models.base import Steps
 from oilcast.models.learner import Leads
-from oilcast.models.networks.base import TorchModel, isolate_torch
+from oilcast.models.networks.base import TorchModel, get_training_device, isolate_torch
+from oilcast.models.networks.stopping import EarlyStopping
 
 if TYPE_CHECKING:
     from pytorch_lightning import LightningModule
-
-    from oilcast.models.networks.training import EarlyStopping, Examples
 
 
 class LightningModel(TorchModel):
@@ -43,12 +42,14 @@ class LightningModel(TorchModel):
         rows = rows[~np.isnan(targets[rows]).any(axis=1)]
         return self._build_windows(inputs, rows), targets[rows]
 
-    def train_module(
-        self, module: Any, training: Examples, validation: Examples, stopping: EarlyStopping
-    ) -> None:
-        from oilcast.models.networks.training import train_lightning_module
+    def fit_rows(self, history: History, rows: np.ndarray, steps: int) -> None:
+        from oilcast.models.networks.training import train_module
 
-        train_lightning_module(module, self.settings, training, validation, stopping, self.trainer_options)
+        examples, device = self.split_examples(history, rows), get_training_device()
+        stopping = EarlyStopping(self.settings, self._on_epoch)
+        with isolate_torch(self.seed, device):
+            train_module(self.create_module(), *examples, stopping, device, self.trainer_options)
+        self.keep_best_weights(stopping)
 
     def predict(self, history: History, origins: np.ndarray, steps: int) -> Steps:
         import torch

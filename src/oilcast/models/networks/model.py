@@ -1,5 +1,6 @@
 """Models made of an encoder and a head. A sequence yields `stride` forecasts, each after `window` steps."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -9,13 +10,14 @@ from oilcast.errors import FitError
 from oilcast.features.history import History
 from oilcast.models.base import Steps
 from oilcast.models.levels import QUANTILE_WEIGHTS, compute_student_quantiles
-from oilcast.models.networks.base import TorchModel, isolate_torch
+from oilcast.models.networks.base import TorchModel, get_training_device, isolate_torch
+from oilcast.models.networks.stopping import EarlyStopping
 from oilcast.models.quantiles import interpolate_quantiles
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from oilcast.models.networks.training import EarlyStopping, Examples
+    from oilcast.models.networks.layers import EncoderHead
 
 type HeadName = Literal["point", "student", "quantile"]
 
@@ -38,12 +40,13 @@ class Network(TorchModel):
         "learning_rate": {"low": 0.001, "high": 0.03, "log": True},
     }
     encoder: ClassVar[str | None] = None  # the name of a built-in encoder
+    _is_deferred = False
 
     def build_encoder(self, input_size: int) -> nn.Module | None:
         """Return a module that maps windows of shape (batch, window, input_size) to (batch, any size)."""
         return None
 
-    def create_module(self) -> nn.Module:
+    def create_module(self) -> EncoderHead:
         import torch
 
         from oilcast.models.networks.layers import ENCODERS, EncoderHead, SlidingWindowEncoder
@@ -68,14 +71,39 @@ class Network(TorchModel):
         # A block's overlapping targets have the total weight of its non-overlapping ones.
         return sequences, np.nan_to_num(aligned), ~np.isnan(aligned) / self.block_sizes
 
-    def train_module(
-        self, module: Any, training: Examples, validation: Examples, stopping: EarlyStopping
-    ) -> None:
-        from oilcast.models.networks.training import train_network
+    def defer_training(self) -> None:
+        """Make `fit` only prepare the network, for `train_together`."""
+        self._is_deferred = True
 
-        train_network(module, self.settings, training, validation, stopping)
-        self.nu = module.head.nu.item() if self.settings.head == "student" else None
-        self.shape = compute_student_quantiles(self.nu) if self.nu else None
+    def fit_rows(self, history: History, rows: np.ndarray, steps: int) -> None:
+        import torch
+
+        from oilcast.models.networks.batch import train_members
+        from oilcast.models.networks.member import Member
+
+        examples, device = self.split_examples(history, rows), get_training_device()
+        stopping = EarlyStopping(self.settings, self._on_epoch)
+        with isolate_torch(self.seed, device):
+            network, generator = self.create_module(), torch.default_generator
+            # Alone, it shares the global generator with a user's encoder. The draws are the same.
+            generator = generator.clone_state() if self._is_deferred else generator
+            self._member = Member(network, self.settings, *examples, stopping, generator)
+            if not self._is_deferred:
+                train_members([self._member], device)
+                if error := self._finish_training():
+                    raise error
+
+    def _finish_training(self) -> Exception | None:
+        from oilcast.models.networks.layers import StudentHead
+
+        member = vars(self).pop("_member")
+        if member.error is None:
+            self.keep_best_weights(member.stopping)
+            member.network.load_state_dict(member.stopping.best_weights)
+            head = member.network.head
+            self.nu = head.nu.item() if isinstance(head, StudentHead) else None
+            self.shape = compute_student_quantiles(self.nu) if self.nu else None
+        return member.error
 
     def predict(self, history: History, origins: np.ndarray, steps: int) -> Steps:
         location, deviation, shape = self._compute_moments(self._run_module(history, origins))
@@ -124,6 +152,23 @@ class Network(TorchModel):
         padded = np.pad(inputs, ((burn_in, stride), (0, 0)))
         sequences = padded[sequence_ids[:, None] * stride + np.arange(burn_in + stride)]
         return sequences, (sequence_indices, rows % stride)
+
+
+def train_together(models: Sequence[Network]) -> list[Exception | None]:
+    """Train networks whose training was deferred, as one batch. Return each one's error, if it failed."""
+    if not models:
+        return []
+    import torch
+
+    from oilcast.models.networks.batch import train_members
+
+    device, thread_count = get_training_device(), torch.get_num_threads()
+    try:
+        with isolate_torch(0, device):
+            train_members([model._member for model in models], device, thread_count)
+    except RuntimeError as error:  # such as a lack of GPU memory
+        return [error] * len(models)
+    return [model._finish_training() for model in models]
 
 
 class Rnn(Network):

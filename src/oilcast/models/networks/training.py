@@ -1,25 +1,20 @@
-"""Training with Lightning: of an encoder with a head, or of a user's LightningModule."""
+"""Training of a user's LightningModule."""
 
 import copy
-import logging
 import math
-import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import Tensor, nn
 
 from oilcast.errors import FitError
-from oilcast.models.networks.layers import EncoderHead
-from oilcast.models.networks.optimizer import FusedAdamW
-
-type Examples = tuple[Tensor, ...]  # tensors with one entry per example
+from oilcast.models.networks.member import Examples
+from oilcast.models.networks.stopping import EarlyStopping
+from oilcast.models.networks.trainer import copy_weights, create_trainer, isolate_lightning
 
 VALIDATION_METRIC = "val_loss"
 
@@ -40,82 +35,53 @@ class TensorBatches:
             yield tuple(tensor.index_select(0, indices) for tensor in self.examples)
 
 
-class EarlyStopping:
-    """Records the losses and the best weights, and stops after `patience` epochs without improvement."""
+class EarlyStoppingCallback(pl.callbacks.EarlyStopping):
+    """Monitors the `val_loss` that a module logs, or else the loss of its forecasts.
 
-    def __init__(self, settings: Any, on_epoch: Callable[[float], None] | None) -> None:
-        self.settings, self.on_epoch = settings, on_epoch
-        self.curves: dict[str, list[float]] = {"train": [], "validation": []}
-        self.batch_losses: list[Tensor] = []
-        self.best_weights: dict[str, Tensor] = {}
-
-    def finish_epoch(self, module: nn.Module, validation_loss: float) -> bool:
-        """Return whether training should stop."""
-        curve, patience = self.curves["validation"], self.settings.patience
-        if not math.isfinite(validation_loss):
-            raise FitError(
-                f"Training diverged: the validation loss is {validation_loss} in epoch {len(curve) + 1}. "
-                "Lower the learning rate."
-            )
-        curve.append(validation_loss)
-        if self.batch_losses:  # a module with manual optimization returns none
-            self.curves["train"].append(torch.stack(self.batch_losses).mean().item())
-            self.batch_losses.clear()
-        if validation_loss == min(curve):
-            self.best_weights = {name: tensor.clone() for name, tensor in module.state_dict().items()}
-        if self.on_epoch:
-            self.on_epoch(min(curve))
-        recent, earlier = curve[-patience:], curve[:-patience]
-        return bool(earlier) and min(recent) > min(earlier) - self.settings.min_gain
-
-
-class NetworkModule(pl.LightningModule):
-    def __init__(
-        self, network: EncoderHead, settings: Any, validation: Examples, stopping: EarlyStopping
-    ) -> None:
-        super().__init__()
-        self.network, self.settings, self.validation, self.stopping = network, settings, validation, stopping
-
-    def compute_loss(self, examples: Examples) -> Tensor:
-        sequences, targets, weights = examples
-        losses = self.network.head.compute_loss(self.network(sequences), targets)
-        return (losses * weights).sum() / weights.sum()
-
-    def training_step(self, batch: Examples) -> Tensor:
-        loss = self.compute_loss(batch)
-        self.stopping.batch_losses.append(loss.detach())
-        return loss
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return batch
-
-    def on_train_epoch_end(self) -> None:
-        # One forward pass is several times faster than Lightning's validation loop.
-        self.network.eval()
-        with torch.no_grad():
-            loss = self.compute_loss(self.validation).item()
-        self.network.train()
-        self.trainer.should_stop = self.stopping.finish_epoch(self.network, loss)
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return FusedAdamW(self.parameters(), self.settings.learning_rate, self.settings.weight_decay)
-
-
-class EarlyStoppingCallback(pl.Callback):
-    """Monitors a user's module: its logged `val_loss`, or else the loss of its forecasts."""
+    Lightning calls a subclass of its own EarlyStopping last, after the module's hooks have logged.
+    """
 
     def __init__(self, stopping: EarlyStopping, validation: Examples) -> None:
+        super().__init__(VALIDATION_METRIC)
         self.stopping, self.validation = stopping, validation
+        self.batch_losses: list[Tensor] = []
+        self.logged: dict[str, Tensor] = {}  # as of the previous epoch
 
-    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, *_: Any) -> None:
-        if outputs and "loss" in outputs:
-            self.stopping.batch_losses.append(outputs["loss"].detach())
+    @property
+    def state_key(self) -> str:
+        return "oilcast"
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        loss = trainer.callback_metrics.get(VALIDATION_METRIC)
-        if loss is None:
-            loss = self._compute_forecast_loss(module)
-        trainer.should_stop |= self.stopping.finish_epoch(module, loss.item())
+    def on_train_batch_end(
+        self, trainer: pl.Trainer, pl_module: pl.LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if outputs and "loss" in outputs:  # a module with manual optimization returns none
+            self.batch_losses.append(outputs["loss"].detach())
+
+    def on_validation_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        if not trainer.sanity_checking:
+            self._record_validation(pl_module, trainer.callback_metrics.get(VALIDATION_METRIC))
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        # Lightning keeps a metric's last value, so only a new tensor was logged in this epoch.
+        previous, self.logged = self.logged, dict(trainer.callback_metrics)
+        logged = {name: value for name, value in self.logged.items() if value is not previous.get(name)}
+        if not trainer.enable_validation and (
+            VALIDATION_METRIC in logged or VALIDATION_METRIC not in previous
+        ):
+            self._record_validation(pl_module, logged.get(VALIDATION_METRIC))
+        metrics = {name: value.item() for name, value in logged.items() if name != "validation"}
+        if self.batch_losses:
+            metrics["train"] = torch.stack(self.batch_losses).mean().item()
+            self.batch_losses.clear()
+        trainer.should_stop |= self.stopping.finish_epoch(metrics)
+
+    def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        if not self.stopping.best_weights:  # training ended before the first validation
+            self._record_validation(pl_module, None)
+
+    def _record_validation(self, module: nn.Module, loss: Tensor | None) -> None:
+        loss = self._compute_forecast_loss(module) if loss is None else loss
+        self.stopping.record_validation(loss.item(), partial(copy_weights, module))
 
     def _compute_forecast_loss(self, module: nn.Module) -> Tensor:
         windows, targets = self.validation
@@ -128,24 +94,12 @@ class EarlyStoppingCallback(pl.Callback):
         return nn.functional.mse_loss(mean, targets)
 
 
-def train_network(
-    network: EncoderHead, settings: Any, training: Examples, validation: Examples, stopping: EarlyStopping
-) -> None:
-    """Leaves the network with its best weights."""
-    batches = TensorBatches(training, max(1, settings.batch_size // settings.stride))
-    with _silence_lightning():
-        trainer = copy.deepcopy(_get_trainer_prototype(training[0].device.type))
-        trainer.fit_loop.max_epochs = settings.epochs
-        trainer.fit(NetworkModule(network, settings, validation, stopping), batches)
-    network.load_state_dict(stopping.best_weights)
-
-
-def train_lightning_module(
+def train_module(
     module: pl.LightningModule,
-    settings: Any,
     training: Examples,
     validation: Examples,
     stopping: EarlyStopping,
+    device: str,
     trainer_options: Mapping[str, Any],
 ) -> None:
     if not isinstance(module, pl.LightningModule):
@@ -153,17 +107,19 @@ def train_lightning_module(
             f"build_module returned a {type(module).__name__}; expected a pytorch_lightning.LightningModule. "
             "Import it from pytorch_lightning, not lightning. For a plain torch module, subclass Network."
         )
-    callbacks = [
-        *copy.deepcopy(trainer_options.get("callbacks", [])),
-        EarlyStoppingCallback(stopping, validation),
-    ]
-    options = {**trainer_options, "max_epochs": settings.epochs, "callbacks": callbacks}
-    has_validation_step = is_overridden("validation_step", module)
-    with _silence_lightning():
-        _create_trainer(training[0].device.type, **options).fit(
+    if "max_epochs" in trainer_options:
+        raise FitError("trainer_options cannot contain max_epochs. Use the setting `epochs`.")
+    training, validation = (tuple(tensor.to(device) for tensor in part) for part in (training, validation))
+    callbacks = copy.deepcopy(trainer_options.get("callbacks") or [])
+    callbacks = [callbacks] if isinstance(callbacks, pl.Callback) else list(callbacks)
+    callbacks.append(EarlyStoppingCallback(stopping, validation))
+    batch_size, has_validation_step = stopping.settings.batch_size, is_overridden("validation_step", module)
+    options = {**trainer_options, "max_epochs": stopping.settings.epochs, "callbacks": callbacks}
+    with isolate_lightning():
+        create_trainer(device, **options).fit(
             module,
-            TensorBatches(training, settings.batch_size),
-            TensorBatches(validation, settings.batch_size, shuffle=False) if has_validation_step else None,
+            TensorBatches(training, batch_size),
+            TensorBatches(validation, batch_size, shuffle=False) if has_validation_step else None,
         )
 
 
@@ -182,31 +138,3 @@ def predict_moments(module: nn.Module, windows: Tensor, output_size: int) -> lis
             f"the standard deviation, as tensors of shape {expected}."
         )
     return moments
-
-
-def _create_trainer(accelerator: str, **options: Any) -> pl.Trainer:
-    defaults: dict[str, Any] = {
-        "accelerator": accelerator,
-        "devices": 1,
-        # A fit is one process. Without this, Lightning treats a Slurm job's tasks as its own ranks.
-        "plugins": [LightningEnvironment()],
-        "num_sanity_val_steps": 0,
-        "logger": False,
-        "enable_checkpointing": False,
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
-    }
-    return pl.Trainer(**defaults | options)
-
-
-# Fits copy this Trainer, because the constructor scans every installed package for entry points.
-_get_trainer_prototype = cache(_create_trainer)
-
-
-@contextmanager
-def _silence_lightning() -> Iterator[None]:
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-        yield
