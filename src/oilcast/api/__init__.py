@@ -6,6 +6,7 @@ called, so that importing this package costs little more than importing pandas.
 
 from oilcast.api._backtest import *
 from oilcast.api._budget import *
+from oilcast.api._control import *
 from oilcast.api._daily import *
 from oilcast.api._data import *
 from oilcast.api._evaluate import *

@@ -10,6 +10,7 @@ import typer
 from oilcast.cli import (
     backtest,
     budget,
+    control,
     daily,
     data,
     evaluate,
@@ -33,7 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-BOOK_COMMANDS = (value, risk, budget)
+BOOK_COMMANDS = (value, risk, budget, control)
 MODEL_COMMANDS = (backtest, tune, evaluate, study)
 for command_group in (workspace, forecast, *BOOK_COMMANDS, *MODEL_COMMANDS, registry, daily, serve):
     app.add_typer(command_group.app)

@@ -1,0 +1,93 @@
+"""The daily job's record of the tracked books."""
+
+import datetime as dt
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from oilcast.context import Context
+from oilcast.errors import OilcastError
+from oilcast.results import Column, Inputs, Result, Table
+from oilcast.risk.book.history import BookHistory
+from oilcast.risk.book.position import Book
+from oilcast.risk.book.store import WORKSPACE_BOOK, BookStore
+from oilcast.services.book import BookRequest
+
+if TYPE_CHECKING:
+    from oilcast.risk.var.results import RiskResult
+
+HISTORY_COLUMNS = [
+    Column("date", "date", "date"),
+    Column("currency", "currency"),
+    Column("value", "value", "money"),
+    Column("var", "1-day 99% VaR", "money"),
+    Column("es", "ES", "money"),
+    Column("position_count", "positions", "integer"),
+    Column("not_valued_count", "not valued", "integer"),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistoryResult(Result):
+    table: pd.DataFrame  # newest first
+
+    def describe_tables(self) -> list[Table]:
+        return [Table("history", "History", self.table, HISTORY_COLUMNS, max_rows=30)]
+
+
+def list_tracked_books(context: Context) -> list[str]:
+    """A workspace need not have a positions.csv. Any other missing book is an error when it is read."""
+    has_file = (context.require_workspace().root / WORKSPACE_BOOK).is_file()
+    return [name for name in context.params.book.tracked if has_file or name != WORKSPACE_BOOK]
+
+
+def read_held_books(context: Context, name: str) -> dict[dt.date, Book]:
+    return BookHistory(context.require_workspace(), name).read_books()
+
+
+def read_history(context: Context, name: str) -> HistoryResult:
+    days = BookHistory(context.require_workspace(), name).read_days().iloc[::-1].reset_index(drop=True)
+    return HistoryResult(inputs=Inputs(name, days["date"][0].date(), days["currency"][0]), table=days)
+
+
+def measure_daily_risk(request: BookRequest) -> RiskResult:
+    """The VaR that is recorded, and that a limit bounds."""
+    from oilcast.services.risk import measure_risk
+
+    return measure_risk(request, [1], 0.99)
+
+
+def record_books(context: Context) -> list[str]:
+    """Returns a line for each book that got a new record. One book's error does not stop the others."""
+    lines, errors = [], []
+    for name in list_tracked_books(context):
+        try:
+            lines += _record_book(context, name)
+        except OilcastError as error:
+            errors.append(f"{name}: {error}")
+    if errors:
+        raise OilcastError(" ".join(errors))
+    return lines
+
+
+def _record_book(context: Context, name: str) -> list[str]:
+    from oilcast.reporting.export import to_csv
+    from oilcast.services.value import value_book
+
+    workspace = context.require_workspace()
+    request = BookRequest(context, BookStore(workspace).read_book(name))
+    date, marks = request.state.date.item(), b""
+    figures: dict[str, float] = {"position_count": len(request.book.positions)}
+    try:
+        values = value_book(request)
+        marks, figures["not_valued_count"] = to_csv(values.table), len(values.not_valued)
+        if request.legs.positions:
+            figures["value"] = values.table["value"].iloc[-1]
+            total = measure_daily_risk(request).table.iloc[-1]
+            figures |= {"var": total["var"], "es": total["es"]}
+    finally:  # the positions cannot be recovered later, and the figures can
+        is_new = BookHistory(workspace, name).append_day(
+            date, context.now, request.state.currency, request.book, marks, figures
+        )
+    return [f"Recorded the book {name} on {date}."] if is_new else []
