@@ -1,21 +1,23 @@
-"""Paths and budgets."""
+"""Paths, budgets, hedges and collateral."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+import datetime as dt
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
 
-from oilcast.context import Context, DataSource
+from oilcast.context import DataSource
 from oilcast.environment import create_context
 from oilcast.models.base import Model
 
 if TYPE_CHECKING:
-    from oilcast.production.live import LiveModel
-    from oilcast.risk.book.position import Book
+    from oilcast.data.parsing.named_tables import TableSource
+    from oilcast.risk.book.columns import ColumnMap
     from oilcast.risk.book.reader import PositionsSource
-    from oilcast.risk.budget import BudgetResult
+    from oilcast.risk.cash_flows import BudgetResult
+    from oilcast.risk.collateral import CollateralResult
     from oilcast.risk.simulation import SimulationResult
+    from oilcast.services.book import BookRequest
 
-__all__ = ["budget", "simulate"]
+__all__ = ["budget", "collateral", "simulate"]
 
 
 def simulate(
@@ -27,6 +29,7 @@ def simulate(
     scenarios: str | Sequence[str] = (),
     touches: str | Sequence[str] = (),
     seed: int | None = None,
+    as_of: dt.date | str | None = None,
     data: DataSource | None = None,
     model: str | type[Model] | None = None,
 ) -> SimulationResult:
@@ -35,74 +38,87 @@ def simulate(
     `.table` has rows of path, date, market and price. `.touches` has the probability that a close reaches
     each of `touches`, which are written as scenarios are: "wti=80", "wti=-20%" or "wti=80@2026-06-30".
     """
-    from oilcast.production.live import load_live_models
-    from oilcast.risk.simulation import parse_touches, simulate_markets
-    from oilcast.simulation.scenarios import list_required_markets, parse_scenarios
+    from oilcast.services.book import to_date
+    from oilcast.services.simulate import simulate_prices
 
-    context, parsed, barriers = create_context(data), parse_scenarios(scenarios), parse_touches(touches)
-    names = [markets] if isinstance(markets, str) else list(dict.fromkeys(markets or ()))
-    models = load_live_models(context, list_required_markets(names, parsed) if names else None, model=model)
-    result = simulate_markets(
-        models,
-        names or list(models),
+    return simulate_prices(
+        create_context(data),
+        _to_list(markets or ()),
         path_count=paths,
         day_count=days,
         contract_count=contracts,
-        scenarios=parsed,
-        touches=barriers,
-        seed=context.params.seed if seed is None else seed,
+        scenarios=scenarios,
+        touches=touches,
+        seed=seed,
+        as_of=to_date(as_of, "as_of"),
+        model=model,
     )
-    return replace(result, notes=(*result.notes, *_list_caveats(context, models.values())))
 
 
 def budget(
     positions: PositionsSource,
     confidence: float = 0.95,
     *,
-    scenarios: str | Sequence[str] = (),
+    mean: Literal["curve", "model"] = "curve",
     hedges: str | Sequence[str] = (),
+    scenarios: str | Sequence[str] = (),
+    shifts: str | Sequence[str] = (),
+    as_of: dt.date | str | None = None,
+    currency: str | None = None,
+    quotes: TableSource | None = None,
+    columns: ColumnMap | None = None,
     data: DataSource | None = None,
     model: str | type[Model] | None = None,
 ) -> BudgetResult:
     """Cash flows by month, quarter and year, with and without the hedges (`.table`).
 
-    `.hedges` has the hedge ratios that minimise cash flow at risk, for the book's markets and for `hedges`.
+    `.prices` has the price per unit and `.coverage` the share that is hedged. `.hedges` has the hedge ratios
+    that minimise cash flow at risk, for the book's markets and for `hedges`.
     """
-    from oilcast.risk.book.reader import read_positions
-    from oilcast.risk.budget import compute_budget
-    from oilcast.simulation.scenarios import list_required_markets, parse_scenarios
+    from oilcast.services.budget import compute_budget
 
-    context, book, parsed = create_context(data), read_positions(positions), parse_scenarios(scenarios)
-    hedge_markets = [hedges] if isinstance(hedges, str) else hedges
-    models = _load_book_models(context, book, list_required_markets(hedge_markets, parsed), model)
-    result = compute_budget(
-        models,
-        book,
-        confidence=confidence,
-        scenarios=parsed,
-        hedge_markets=hedge_markets,
-        seed=context.params.seed,
-    )
-    return replace(result, notes=(*result.notes, *_list_caveats(context, models.values())))
+    request = _create_request(positions, columns, data, as_of, currency, scenarios, shifts, model, quotes)
+    return compute_budget(request, confidence, mean, _to_list(hedges))
 
 
-def _load_book_models(
-    context: Context, book: Book, other_markets: Sequence[str], model: str | type[Model] | None
-) -> dict[str, LiveModel]:
-    from oilcast.features.builder import list_markets
-    from oilcast.production.live import load_live_models
+def collateral(
+    positions: PositionsSource,
+    confidence: float = 0.95,
+    *,
+    scenarios: str | Sequence[str] = (),
+    shifts: str | Sequence[str] = (),
+    as_of: dt.date | str | None = None,
+    currency: str | None = None,
+    quotes: TableSource | None = None,
+    columns: ColumnMap | None = None,
+    data: DataSource | None = None,
+    model: str | type[Model] | None = None,
+) -> CollateralResult:
+    """What each counterparty can call: now, after `shifts`, and at its peak along the paths (`.table`)."""
+    from oilcast.services.collateral import compute_collateral
 
-    if markets := list_markets(context.snapshot, context.params):
-        book.validate_markets(markets)
-    return load_live_models(context, dict.fromkeys([*book.markets, *other_markets]), model=model)
+    request = _create_request(positions, columns, data, as_of, currency, scenarios, shifts, model, quotes)
+    return compute_collateral(request, confidence)
 
 
-def _list_caveats(context: Context, models: Iterable[LiveModel]) -> list[str]:
-    """What `oilcast forecast` says about the age of the data and of the fits."""
-    from oilcast.reporting.forecast_text import describe_origin, list_warnings
+def _create_request(
+    positions: PositionsSource,
+    columns: ColumnMap | None,
+    data: DataSource | None,
+    as_of: dt.date | str | None,
+    currency: str | None,
+    scenarios: str | Sequence[str],
+    shifts: str | Sequence[str],
+    model: str | type[Model] | None,
+    quotes: TableSource | None,
+) -> BookRequest:
+    from oilcast.services.book import BookRequest, to_date
+    from oilcast.services.book_input import read_book
 
-    caveats = []
-    for model in models:
-        rows = model.forecast(model.history.frequency, [1])
-        caveats += [describe_origin(rows, context.today), *(f"  {line}" for line in list_warnings(rows))]
-    return [*context.snapshot.notes, *caveats]
+    context = create_context(data)
+    book, date = read_book(context, positions, columns), to_date(as_of, "as_of")
+    return BookRequest(context, book, date, currency, _to_list(scenarios), _to_list(shifts), model, quotes)
+
+
+def _to_list(texts: str | Sequence[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)

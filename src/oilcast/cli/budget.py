@@ -1,18 +1,27 @@
-"""`oilcast simulate` and `oilcast budget`."""
+"""`oilcast simulate`, `budget`, `hedge` and `collateral`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from oilcast.cli.options import Confidence, Data, Format, Model, Positions, Scenarios
-from oilcast.cli.output import Out, emit_table
-from oilcast.errors import OilcastError
-
-if TYPE_CHECKING:
-    import pandas as pd
+from oilcast.cli.options import (
+    AsOf,
+    ColumnMap,
+    Confidence,
+    Currency,
+    Data,
+    Format,
+    Model,
+    Positions,
+    Scenarios,
+    Shifts,
+)
+from oilcast.cli.output import Out, emit_result, protect_input
+from oilcast.cli.value import Quotes
 
 app = typer.Typer()
+Mean = Annotated[Literal["curve", "model"], typer.Option(description="The mean of each month's price.")]
 
 
 @app.command()
@@ -32,6 +41,7 @@ def simulate(
     seed: Annotated[
         int | None, typer.Option(ge=0, description="By default, the seed in params.yaml.")
     ] = None,
+    as_of: AsOf = None,
     output_format: Format = "table",
     out: Out = None,
     data: Data = None,
@@ -39,7 +49,6 @@ def simulate(
 ) -> None:
     """Draw joint price paths, as rows of path, date, market and price."""
     from oilcast import api
-    from oilcast.reporting.risk_text import format_simulation, format_touches
 
     result = api.simulate(
         market,
@@ -49,31 +58,28 @@ def simulate(
         scenarios=scenarios or (),
         touches=touch or (),
         seed=seed,
+        as_of=as_of,
         data=data,
         model=model,
     )
-    notes = [*format_touches(result), *_describe_scenarios(scenarios), *result.notes]
-    extra_tables = {"touches": result.touches} if touch else None
-    emit_table(
-        result.table,
-        output_format,
-        out,
-        text=format_simulation(result),
-        notes=notes,
-        name="paths",
-        extra_tables=extra_tables,
-    )
+    emit_result(result, output_format, out)
 
 
 @app.command()
 def budget(
     positions: Positions,
     confidence: Confidence = 0.95,
+    mean: Mean = "curve",
     hedge: Annotated[
         list[str] | None,
         typer.Option(metavar="MARKET", description="Evaluate this market as a hedge too. Repeatable."),
     ] = None,
     scenarios: Scenarios = None,
+    shifts: Shifts = None,
+    as_of: AsOf = None,
+    currency: Currency = None,
+    quotes: Quotes = None,
+    columns: ColumnMap = None,
     output_format: Format = "table",
     out: Out = None,
     data: Data = None,
@@ -81,32 +87,59 @@ def budget(
 ) -> None:
     """Print cash flows by month, quarter and year, with and without the hedges."""
     from oilcast import api
-    from oilcast.reporting.risk_text import format_budget
 
-    _validate_output_path(positions, out)
+    _protect_inputs(out, positions, quotes)
     result = api.budget(
-        positions, confidence, scenarios=scenarios or (), hedges=hedge or (), data=data, model=model
+        positions,
+        confidence,
+        mean=mean,
+        hedges=hedge or (),
+        scenarios=scenarios or (),
+        shifts=shifts or (),
+        as_of=as_of,
+        currency=currency,
+        quotes=quotes,
+        columns=columns,
+        data=data,
+        model=model,
     )
-    notes = [*_describe_scenarios(scenarios), *result.notes]
-    _emit_tables(result.tables, output_format, out, format_budget(result), notes)
+    emit_result(result, output_format, out)
 
 
-def _validate_output_path(positions: Path, out: Path | None) -> None:
-    if out and out.exists() and positions.exists() and out.samefile(positions):
-        raise OilcastError(f"--out {out} would overwrite the positions. Give another file name.")
-
-
-def _describe_scenarios(scenarios: list[str] | None) -> list[str]:
-    return [f"Scenario: {text}." for text in scenarios or ()]
-
-
-def _emit_tables(
-    tables: dict[str, pd.DataFrame], output_format: str, out: Path | None, text: str, notes: list[str]
+@app.command()
+def collateral(
+    positions: Positions,
+    confidence: Confidence = 0.95,
+    scenarios: Scenarios = None,
+    shifts: Shifts = None,
+    as_of: AsOf = None,
+    currency: Currency = None,
+    quotes: Quotes = None,
+    columns: ColumnMap = None,
+    output_format: Format = "table",
+    out: Out = None,
+    data: Data = None,
+    model: Model = None,
 ) -> None:
-    import pandas as pd
+    """Print the collateral that each counterparty can call, now and at its peak."""
+    from oilcast import api
 
-    (name, table), *others = tables.items()
-    extra_tables = dict(others)
-    if out and out.suffix.lower() == ".xlsx":
-        extra_tables["notes"] = pd.DataFrame({"note": [text.partition("\n")[0], *notes]})
-    emit_table(table, output_format, out, text=text, notes=notes, name=name, extra_tables=extra_tables)
+    _protect_inputs(out, positions, quotes)
+    result = api.collateral(
+        positions,
+        confidence,
+        scenarios=scenarios or (),
+        shifts=shifts or (),
+        as_of=as_of,
+        currency=currency,
+        quotes=quotes,
+        columns=columns,
+        data=data,
+        model=model,
+    )
+    emit_result(result, output_format, out)
+
+
+def _protect_inputs(out: Path | None, *paths: Path | None) -> None:
+    for path in filter(None, paths):
+        protect_input(path, out)

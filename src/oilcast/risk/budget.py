@@ -199,7 +199,7 @@ def _compute_payoff(
     """The cash flow of one unit in `month`."""
     if position.instrument == "future":
         market_paths = paths[position.market]
-        forwards, origin_rows = market_paths.forwards, np.array([len(market_paths.history) - 1])
+        forwards, origin_rows = Forwards(market_paths.history), np.array([len(market_paths.history) - 1])
         price = price_futures(forwards, origin_rows, position.months[None])[0, 0]
         step = market_paths.find_steps(forwards.get_expiries(position.months))[0]
         settlements = price if step < 0 else market_paths.price_contract(step, position.months[0])

@@ -9,7 +9,8 @@ import pandas as pd
 
 from oilcast.errors import OilcastError
 from oilcast.markets.periods import DAY, get_period_end, to_days
-from oilcast.risk.notes import describe_curves, describe_origins
+from oilcast.results import Column, Result, Table
+from oilcast.risk.notes import describe_origins
 from oilcast.simulation.copula import compute_quantiles
 from oilcast.simulation.factors import CURVE_RANKS, Models, find_rows, get_joint_origin
 from oilcast.simulation.paths import MarketPaths, get_last_date, simulate_paths
@@ -30,13 +31,34 @@ SUMMARY_LEVELS = np.array([0.025, 0.1, 0.5, 0.9, 0.975])
 TOUCH_COLUMNS = ["market", "price", "direction", "date", "probability", "sampling_error"]
 
 
-@dataclass(frozen=True)
-class SimulationResult:
+@dataclass(frozen=True, kw_only=True)
+class SimulationResult(Result):
     table: pd.DataFrame  # path, date, market, price; with contracts also contract, empty for spot
     summary: pd.DataFrame  # each market's distribution on the last date
     touches: pd.DataFrame
     origin: dt.date
-    notes: tuple[str, ...]
+
+    def describe_tables(self) -> list[Table]:
+        labels = {"last": "last", "mean": "mean"} | {
+            f"q{level:g}": f"{100 * level:g}%" for level in SUMMARY_LEVELS
+        }
+        summary_columns = [Column("market", "market"), Column("unit", "unit")]
+        summary_columns += [Column(name, label, "price") for name, label in labels.items()]
+        title = f"Prices on {self.summary['date'].iloc[0].date()}, from {self.table['path'].iloc[-1]:,} paths"
+        touch_columns = [
+            Column("market", "market"),
+            Column("direction", "closes at or"),
+            Column("price", "price", "price"),
+            Column("date", "by", "date"),
+            Column("probability", "probability", "percent"),
+            Column("sampling_error", "sampling error", "percent"),
+        ]
+        touches = [Table("touches", "Touches", self.touches, touch_columns)] if len(self.touches) else []
+        return [
+            Table("paths", "Paths", self.table, ()),
+            Table("summary", title, self.summary, summary_columns),
+            *touches,
+        ]
 
 
 def parse_touches(texts: str | Sequence[str]) -> tuple[Scenario, ...]:
@@ -98,9 +120,14 @@ def simulate_markets(
         [_compute_touch(touch, models, last_prices, spot_prices, dates) for touch in touches],
         columns=TOUCH_COLUMNS,
     )
-    notes = [*describe_origins(models, markets), *describe_curves(models, markets if contract_count else ())]
     table = _build_table(paths, spot_prices, dates, path_count, contract_count)
-    return SimulationResult(table, summary, touch_table, origin.item(), tuple(notes))
+    return SimulationResult(
+        table=table,
+        summary=summary,
+        touches=touch_table,
+        origin=origin.item(),
+        notes=tuple(describe_origins(models, markets)),
+    )
 
 
 def add_touch_probabilities(
@@ -187,16 +214,16 @@ def _build_table(
     prices = np.empty(shape)
     months = np.full(shape[1:], np.datetime64("NaT", "M"))
     for market_index, (market, market_prices) in enumerate(spot_prices.items()):
-        market_paths = paths[market]
+        market_paths, curve = paths[market], paths[market].history.forward_curve
         prices[:, :, market_index, 0] = market_prices[:, :path_count].T
         offsets = np.arange(contract_count).astype("timedelta64[M]")
-        months[:, market_index, 1:] = market_paths.forwards.get_prompt_months(dates)[:, None] + offsets
+        months[:, market_index, 1:] = curve.get_prompt_months(dates)[:, None] + offsets
         for date_index, step in enumerate(market_paths.find_steps(dates) if contract_count else ()):
             for rank, month in enumerate(months[date_index, market_index, 1:], 1):
                 prices[:, date_index, market_index, rank] = (
                     market_paths.price_contract(step, month)[:path_count]
                     if step >= 0
-                    else market_paths.forwards.price_contracts(np.array(-1), np.array(month))
+                    else curve.price_contracts(np.array(market_paths.history.dates[-1]), np.array(month))
                 )
 
     def broadcast_column(values: np.ndarray) -> np.ndarray:

@@ -11,23 +11,23 @@ from oilcast.features.history import History
 from oilcast.features.returns import compute_base
 from oilcast.forecasting.targets import MAX_HORIZONS
 from oilcast.markets.periods import DAY, get_period_end
-from oilcast.simulation.copula import assign_by_rank, create_generator, iter_variance_multipliers
+from oilcast.simulation.copula import assign_by_rank, create_generator
 from oilcast.simulation.dependence import (
     Dependence,
     compute_nowcast_correlations,
     compute_root,
     estimate_dependence,
-    get_days_per_step,
 )
 from oilcast.simulation.factors import (
     SPOT,
     Factor,
     Models,
+    compute_convergence,
     compute_rank_weights,
     get_joint_origin,
-    list_factors,
+    list_market_factors,
 )
-from oilcast.simulation.forwards import Forwards, compute_convergence
+from oilcast.simulation.latents import compute_variance_profile, iter_latents
 from oilcast.simulation.moves import Marginals, forecast_marginals
 
 MAX_VALUES = 200_000_000  # days x factors x paths: 0.8 GB
@@ -37,14 +37,10 @@ MAX_VALUES = 200_000_000  # days x factors x paths: 0.8 GB
 class MarketPaths:
     """One market's paths, with a row for each of its own steps and a column for each path."""
 
-    forwards: Forwards
+    history: History
     dates: np.ndarray
     # By rank. A curve factor is held on the spot price's scale: the date's forward times the factor's growth.
     factor_prices: dict[int, np.ndarray]
-
-    @property
-    def history(self) -> History:
-        return self.forwards.history
 
     @property
     def prices(self) -> np.ndarray:
@@ -63,15 +59,12 @@ class MarketPaths:
 
     def price_contract(self, step: int, month: np.datetime64) -> np.ndarray:
         """Each path's settlement, at row `step`, of the contract for delivery in `month`."""
-        history, forwards = self.history, self.forwards
-        origin_row, date, months = np.array(-1), np.array(self.dates[step]), np.array(month)
+        history, curve = self.history, self.history.forward_curve
+        origin, date, months = np.array(history.dates[-1]), np.array(self.dates[step]), np.array(month)
         factors = [Factor(history.market, rank) for rank in self.factor_prices]
-        weights = compute_rank_weights(factors, history.market, forwards.get_ranks(date, months))
+        weights = compute_rank_weights(factors, history.market, curve.get_ranks(date, months))
         level = weights @ np.stack([prices[step] for prices in self.factor_prices.values()])
-        forward, settlement = (
-            forwards.price_dates(origin_row, date),
-            forwards.price_contracts(origin_row, months),
-        )
+        forward, settlement = curve.price_spot(origin, date), curve.price_contracts(origin, months)
         floor = history.floors[-1]
         return settlement + compute_base(settlement, floor) * (level - forward) / compute_base(forward, floor)
 
@@ -104,19 +97,17 @@ def simulate_paths(
     """
     histories = {market: models[market].history for market in end_dates}
     origin = get_joint_origin(histories.values())
-    forwards = {market: Forwards(history) for market, history in histories.items()}
     step_dates = {market: list_step_dates(histories[market], end) for market, end in end_dates.items()}
     paths = {
-        market: MarketPaths(forwards[market], dates, {SPOT: np.empty((0, path_count), np.float32)})
+        market: MarketPaths(histories[market], dates, {SPOT: np.empty((0, path_count), np.float32)})
         for market, dates in step_dates.items()
     }
     if not (markets := [market for market, dates in step_dates.items() if len(dates)]):
         return paths
     factors = [
         factor
-        for market in markets
-        for factor in list_factors(forwards[market], origin)
-        if factor.rank <= (max_ranks or {}).get(market, SPOT)
+        for factor in list_market_factors(markets)
+        if factor.rank <= (max_ranks or {}).get(factor.market, SPOT)
     ]
     first_date = min(histories[market].dates[-1] for market in markets) + DAY
     days = np.arange(first_date, max(step_dates[market][-1] for market in markets) + DAY)
@@ -138,11 +129,16 @@ def simulate_paths(
     generator = create_generator(seed, origin)
     # Markets whose data ends earlier first move up to the joint origin, where the horizons start again.
     lag_count = int(np.searchsorted(days, origin, side="right"))
-    variances = np.r_[np.ones(lag_count), _get_variance_profile(marginals, histories, len(days) - lag_count)]
+    step_variances = [(histories[m], np.diff(marginals[m].variances, prepend=0)) for m in markets]
+    variances = np.r_[np.ones(lag_count), compute_variance_profile(step_variances, len(days) - lag_count)]
     latents = [np.zeros((len(days) + 1, path_count), np.float32) for _ in factors]
     for start, stop in ((0, lag_count), (lag_count, len(days))):
-        segments = [latent[start : stop + 1] for latent in latents]
-        _fill_latents(segments, dependence, variances[start:stop], generator)
+        draws = iter_latents(
+            dependence, variances[start:stop], range(1, stop - start + 1), generator, path_count
+        )
+        for day, day_draws in enumerate(draws, start + 1):
+            for latent, values in zip(latents, day_draws, strict=True):
+                latent[day] = latent[start] + values
     nowcast_root = compute_root(compute_nowcast_correlations(models, dependence))
     nowcast_draws = nowcast_root @ generator.standard_normal((len(factors), path_count))
     for index, (market, rank) in enumerate(factors):
@@ -158,42 +154,6 @@ def simulate_paths(
             step_draws[:] = assign_by_rank(step_draws, quantiles[step])
         market_paths.factor_prices[rank] = draws
     return paths
-
-
-def _get_variance_profile(
-    marginals: Mapping[str, Marginals], histories: Mapping[str, History], day_count: int
-) -> np.ndarray:
-    """The markets' mean term structure of daily variance, relative to the first day's."""
-    profiles = []
-    for market, marginal in marginals.items():
-        variances = np.diff(marginal.variances, prepend=0)
-        step_days = get_days_per_step(histories[market].frequency) * np.arange(len(variances))
-        profiles.append(np.interp(np.arange(day_count), step_days, variances / variances[0]))
-    return np.mean(profiles, axis=0)
-
-
-def _fill_latents(
-    latents: list[np.ndarray], dependence: Dependence, variances: np.ndarray, generator: np.random.Generator
-) -> None:
-    """Continue each factor's row 0 with a process that has the estimated correlations at every horizon.
-
-    Its state is a unit-variance vector along the one-day principal components. A component whose variance
-    share falls with the horizon, as a spread's does, reverts just enough to keep its one-day variance.
-    """
-    shape = (len(latents), latents[0].shape[1])
-    eigenvalues, components = np.linalg.eigh(dependence.get_correlations(1)[0])
-    multipliers = iter_variance_multipliers(generator, shape[1])
-    state = np.zeros(shape, np.float32)
-    for day, (variance, total) in enumerate(zip(variances, variances.cumsum(), strict=True), 1):
-        values, vectors = np.linalg.eigh(dependence.get_correlations(day)[0])
-        root = (vectors * np.sqrt(values.clip(1e-6))) @ vectors.T
-        root = root / np.linalg.norm(root, axis=1, keepdims=True) @ components
-        reversion = np.maximum(eigenvalues / (root**2).sum(axis=0), 1)
-        renewal = np.minimum(reversion * variance / total, 1).astype(np.float32)[:, None]
-        innovations = generator.standard_normal(shape, dtype=np.float32) * np.sqrt(next(multipliers))
-        state = np.sqrt(1 - renewal) * state + np.sqrt(renewal) * innovations
-        for latent, values in zip(latents, (np.sqrt(total) * root).astype(np.float32) @ state, strict=True):
-            latent[day] = latent[0] + values
 
 
 def _select_steps(latent: np.ndarray, days: np.ndarray, paths: MarketPaths) -> np.ndarray:
@@ -212,7 +172,7 @@ def _compute_curve_quantiles(
 ) -> np.ndarray:
     days = np.arange(1, len(paths.dates) + 1)
     scales = np.array([dependence.get_scales(day)[0, factor_index] for day in days])
-    forward_prices = paths.forwards.price_dates(np.array(-1), paths.dates)
+    forward_prices = paths.history.forward_curve.price_spot(paths.history.dates[-1:], paths.dates)
     drifts = (marginals.means - forward_prices) * compute_convergence(days)
     deviations = (marginals.quantiles - marginals.means[:, None]) * marginals.move_fractions[:, None]
     return (forward_prices + drifts)[:, None] + scales[:, None] * deviations

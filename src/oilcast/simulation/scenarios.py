@@ -20,12 +20,11 @@ from oilcast.simulation.factors import (
     SPOT,
     Factor,
     Models,
-    compute_date_weights,
     compute_rank_weights,
+    compute_spot_weights,
     get_joint_origin,
-    list_factors,
+    list_market_factors,
 )
-from oilcast.simulation.forwards import Forwards
 from oilcast.simulation.moves import forecast_marginals
 from oilcast.simulation.paths import MarketPaths, get_last_date, simulate_paths
 
@@ -210,7 +209,7 @@ def _estimate_covariances(
 ) -> tuple[list[Factor], np.ndarray]:
     histories = {market: models[market].history for market in markets}
     origin = get_joint_origin(histories.values())
-    factors = [factor for history in histories.values() for factor in list_factors(Forwards(history), origin)]
+    factors = list_market_factors(histories)
     dependence = estimate_dependence(models, factors, np.array([origin]), days)
     deviations = {}
     for market, history in histories.items():
@@ -314,10 +313,10 @@ def _compute_path_weights(
     paths: MarketPaths, rank: int, factors: list[Factor], date: np.datetime64
 ) -> np.ndarray:
     """How each step's price of `rank` moves with each factor on `date`."""
-    forwards, origin = paths.forwards, np.array(date)
+    curve, origin = paths.history.forward_curve, np.array(date)
     if rank == SPOT:
-        return compute_date_weights(factors, forwards, origin, paths.dates)
-    prompt_ranks = forwards.get_ranks(origin, forwards.get_prompt_months(paths.dates))
+        return compute_spot_weights(factors, paths.history, origin, paths.dates)
+    prompt_ranks = curve.get_ranks(origin, curve.get_prompt_months(paths.dates))
     return compute_rank_weights(factors, paths.history.market, prompt_ranks + rank - 1)
 
 
@@ -389,9 +388,9 @@ def _compute_curve_changes(
     rows: pd.DataFrame, paths: MarketPaths, shifts: Mapping[Factor, float]
 ) -> np.ndarray:
     """The change in each target's average of forward prices. A period's known prices do not change."""
-    history, forwards, dates = paths.history, paths.forwards, paths.dates
-    weights = compute_date_weights(list(shifts), forwards, np.array(history.dates[-1]), dates)
-    prices = forwards.price_dates(np.array(-1), dates)
+    history, dates = paths.history, paths.dates
+    weights = compute_spot_weights(list(shifts), history, np.array(history.dates[-1]), dates)
+    prices = history.forward_curve.price_spot(history.dates[-1:], dates)
     changes = shift_prices(prices, weights @ list(shifts.values()), history.floors[-1]) - prices
     totals = np.r_[0, changes.cumsum()]
     starts, stops = (

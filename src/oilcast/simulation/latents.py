@@ -1,0 +1,164 @@
+"""The process whose ranks become prices, and draws of it that do not depend on a book."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from oilcast.features.history import History
+from oilcast.forecasting.moments import StepMoments
+from oilcast.markets.periods import DAY, MONTH, STEPS_PER_YEAR
+from oilcast.models.base import Steps
+from oilcast.simulation.copula import create_generator, iter_variance_multipliers
+from oilcast.simulation.dependence import (
+    Dependence,
+    compute_nowcast_correlations,
+    compute_root,
+    estimate_dependence,
+    get_days_per_step,
+)
+from oilcast.simulation.factors import SPOT, Factor, Models, get_joint_origin
+
+YEAR_DAYS = STEPS_PER_YEAR["daily"]
+# Weekdays after the origin: daily for two weeks, weekly for three months, fortnightly, and then monthly.
+GRID_DAYS = np.r_[0:10, 10:70:5, 70:530:10, 530:1400:21]
+FAR_RANKS = (4, 18)
+
+
+def iter_latents(
+    dependence: Dependence,
+    variances: np.ndarray,
+    days: Iterable[int],
+    generator: np.random.Generator,
+    path_count: int,
+) -> Iterator[np.ndarray]:
+    """By factor and path on each of `days`, a process that has the estimated correlations at every horizon.
+
+    `variances` has an entry for each day. The state is a unit-variance vector along the one-day principal
+    components. A component whose variance share falls with the horizon, as a spread's does, reverts just
+    enough to keep its one-day variance.
+    """
+    eigenvalues, components = np.linalg.eigh(dependence.get_correlations(1)[0])
+    multipliers, totals = iter_variance_multipliers(generator, path_count), variances.cumsum()
+    state = np.zeros((len(eigenvalues), path_count), np.float32)
+    for start, stop in pairwise([0, *days]):
+        root = compute_root(dependence.get_correlations(stop)[0]) @ components
+        reversion = np.maximum(eigenvalues / (root**2).sum(axis=0), 1)
+        renewals = np.minimum(np.outer(reversion, variances[start:stop] / totals[start:stop]), 1)
+        retention = (1 - renewals).prod(axis=1, keepdims=True).astype(np.float32)
+        innovations = generator.standard_normal(state.shape, dtype=np.float32)
+        innovations *= np.sqrt(np.mean([next(multipliers) for _ in range(start, stop)], axis=0))
+        state = np.sqrt(retention) * state + np.sqrt(1 - retention) * innovations
+        yield (np.sqrt(totals[stop - 1]) * root).astype(np.float32) @ state
+
+
+def compute_variance_profile(variances: Iterable[tuple[History, np.ndarray]], day_count: int) -> np.ndarray:
+    """The mean term structure of daily variance, relative to the first day's, from each market's steps."""
+    profiles = [
+        np.interp(np.arange(day_count), get_days_per_step(history.frequency) * np.arange(len(steps)), steps)
+        / steps[0]
+        for history, steps in variances
+    ]
+    return np.mean(profiles, axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class JointDraws:
+    """The process for every market in the data, so that a market's draws are the same for every book."""
+
+    models: Models  # for their errors only
+    seed: int
+    stream: int  # draws that differ in it are independent
+    dates: np.ndarray  # the joint origin first
+    days: np.ndarray  # weekdays since the origin
+    variances: np.ndarray  # by day
+    dependence: Dependence
+    latents: np.ndarray  # by factor, date and path
+
+    @classmethod
+    def from_models(
+        cls,
+        models: Models,
+        month_count: int,
+        path_count: int,
+        seed: int,
+        stream: int,
+        extra_dates: np.ndarray,
+    ) -> JointDraws:
+        """Draws through `month_count` months after the origin's. More months extend the same paths."""
+        histories = [model.history for model in models.values()]
+        origin = get_joint_origin(histories)
+        end = (origin.astype("datetime64[M]") + (month_count + 1) * MONTH).astype("datetime64[D]")
+        days = GRID_DAYS[: np.searchsorted(GRID_DAYS, np.busday_count(origin, end)) + 1]
+        extra_days = np.busday_count(origin + DAY, extra_dates + DAY)
+        days = np.union1d(days, extra_days.clip(0))
+        dates = np.r_[origin, np.busday_offset(origin, days[1:], roll="backward")]
+        factors = [Factor(market) for market in models]
+        factors += [Factor(history.market, 1) for history in histories if _has_own_curve(history)]
+        dependence = estimate_dependence(models, factors, np.array([origin]), YEAR_DAYS)
+        variances = compute_variance_profile(map(_forecast_step_variances, histories), days[-1])
+        generator = create_generator(seed, origin, stream)
+        latents = np.zeros((len(factors), len(days), path_count), np.float32)
+        latents += _draw_initial_errors(models, dependence, origin, generator, path_count)[:, None]
+        for index, values in enumerate(iter_latents(dependence, variances, days[1:], generator, path_count)):
+            latents[:, index + 1] += values
+        return cls(models, seed, stream, dates, days, variances, dependence, latents)
+
+    def get_factor(self, factor: Factor) -> tuple[np.ndarray, np.ndarray] | None:
+        """Its draws, and on each date its deviation over that of spot. None if it is not drawn jointly."""
+        if factor not in self.dependence.factors:
+            return None
+        index = self.dependence.factors.index(factor)
+        return self.latents[index], _get_scales(self.dependence, self.days)[:, index]
+
+    def draw_curve(self, market: str) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """As `get_factor`, by rank, for the contracts that are drawn given the market's joint factors."""
+        factors = [Factor(market, rank) for rank in (SPOT, 1, *FAR_RANKS)]
+        anchor = int(factors[1] in self.dependence.factors)
+        anchor_latents = self.latents[self.dependence.factors.index(factors[anchor])]
+        dependence = estimate_dependence(self.models, factors, self.dates[:1], YEAR_DAYS)
+        generator = create_generator(self.seed, self.dates[0], self.stream, market)
+        latents = np.zeros((len(factors), *anchor_latents.shape), np.float32)
+        draws = iter_latents(dependence, self.variances, self.days[1:], generator, latents.shape[-1])
+        for index, values in enumerate(draws, 1):
+            slopes = dependence.get_correlations(self.days[index])[0, :, anchor, None]
+            latents[:, index] = values + slopes * (anchor_latents[index] - anchor_latents[0] - values[anchor])
+        scales = _get_scales(dependence, self.days)
+        return {factors[index].rank: (latents[index], scales[:, index]) for index in range(anchor + 1, 4)}
+
+
+def _has_own_curve(history: History) -> bool:
+    return history.frequency == "daily" and bool(history.curve) and history.curve_market == history.market
+
+
+def _get_scales(dependence: Dependence, days: np.ndarray) -> np.ndarray:
+    return np.array([dependence.get_scales(day)[0] for day in days.clip(1)])
+
+
+def _forecast_step_variances(history: History) -> tuple[History, np.ndarray]:
+    step_count = 2 * STEPS_PER_YEAR[history.frequency]
+    moments = StepMoments(Steps(np.zeros((1, 1))), history, np.array([len(history) - 1]), step_count)
+    return history, moments.variance[0]
+
+
+def _draw_initial_errors(
+    models: Models,
+    dependence: Dependence,
+    origin: np.datetime64,
+    generator: np.random.Generator,
+    path_count: int,
+) -> np.ndarray:
+    """What is unknown on the joint origin: a nowcast's error, and the moves of a market that ends earlier."""
+    nowcast_deviations, lag_days = np.zeros((2, len(dependence.factors), 1))
+    for index, (market, rank) in enumerate(dependence.factors):
+        history = models[market].history
+        lag_days[index] = max(np.busday_count(history.dates[-1], origin), 0)
+        if rank == SPOT:
+            nowcast_deviations[index] = history.nowcast_errors[-1] / (
+                history.bases[-1] * history.volatility[-1]
+            )
+    nowcast_draws, lag_draws = generator.standard_normal((2, len(dependence.factors), path_count))
+    nowcast_root = compute_root(compute_nowcast_correlations(models, dependence))
+    lag_root = compute_root(dependence.get_correlations(max(lag_days.max(), 1))[0])
+    return nowcast_deviations * (nowcast_root @ nowcast_draws) + np.sqrt(lag_days) * (lag_root @ lag_draws)
