@@ -103,11 +103,11 @@ def test_new_day_causes_no_search_fit_or_mlflow_write(directory):
     assert run_repro(directory) == set()
     assert run_command(directory, "git", "status", "--porcelain").stdout == ""
     past_tables = list_inodes(directory, "outputs/backtests/*/*-2014.parquet")
-    revision = open_registry(directory).store.get_revision()
+    revision = hash_path(directory / "mlruns" / "mlflow.db")
     write_data(directory, until="2015-11-23")
     assert run_repro(directory) == {"features", "backtest", "compare", "forecast"}
     assert past_tables and list_inodes(directory, "outputs/backtests/*/*-2014.parquet") == past_tables
-    assert open_registry(directory).store.get_revision() == revision
+    assert hash_path(directory / "mlruns" / "mlflow.db") == revision
     assert pd.read_csv(directory / "ledger" / "brent-2015.csv")["origin"].iloc[-1] == "2015-11-23"
 
 

@@ -109,7 +109,7 @@ def test_update_fetches_forecasts_and_reports_once(workspace_root, server):
         f"/{name}": values[:"2015-11-23"].to_csv(float_format="%.4f") for name, values in SERIES.items()
     }
     open_registry(workspace_root).list_active_champions()  # rewrites the paths of the copied store
-    revision = open_registry(workspace_root).store.get_revision()
+    revision = hash_path(workspace_root / "mlruns" / "mlflow.db")
     results = [run_update("2015-11-23", fetch=True) for _ in range(2)]
     assert [(result.ledger_line_count, result.refits, list_alarms(result)) for result in results] == [
         (4, [], []),
@@ -118,7 +118,7 @@ def test_update_fetches_forecasts_and_reports_once(workspace_root, server):
     assert read_ledger_origins(workspace_root) == ["2015-11-20", "2015-11-23"]
     assert set(pd.read_csv(workspace_root / "outputs" / "forecast.csv")["origin"]) == {"2015-11-23"}
     assert "2015-11-23" in results[0].report.read_text()
-    assert (open_registry(workspace_root).store.get_revision(), server.payloads) == (revision, [])
+    assert (hash_path(workspace_root / "mlruns" / "mlflow.db"), server.payloads) == (revision, [])
 
 
 def test_failed_fetch_still_forecasts_and_notifies_once(workspace_root, server):

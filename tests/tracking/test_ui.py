@@ -52,7 +52,7 @@ def session(ui_root):
 
 def open_path(session, path):
     page, link = session
-    page.goto(f"{link.partition('#')[0]}#/{path}?workflowType=machine_learning")
+    page.goto(f"{link.partition('#')[0]}#/{path}")
     return page
 
 
@@ -67,10 +67,8 @@ def test_link_opens_on_runs_with_descriptions_skill_metrics_and_plots(session):
     page.get_by_role("tab", name="Artifacts").click()
     page.get_by_text("plots.html", exact=True).click()
     frame = page.frame_locator("iframe.mlflow-html-iframe")
-    for model in ("garch", "no_change"):
-        frame.locator(f"nav [value={model}]").click()
-        expect(frame.locator("section:visible .main-svg").first).to_be_visible()
-        expect(frame.locator("section:visible")).to_contain_text(f"forecasts of {model}")
+    expect(frame.locator("section:visible .main-svg").first).to_be_visible()
+    expect(frame.locator("section:visible")).to_contain_text("forecasts of no_change")
 
 
 def test_versions_give_their_reason_first_and_have_distinct_aliases(session):
@@ -84,9 +82,10 @@ def test_versions_give_their_reason_first_and_have_distinct_aliases(session):
         assert re.findall(r"@\s*(champion|challenger)", row.inner_text()) == [alias]
 
 
-def test_sweep_names_its_best_trial(session, ui_root):
-    page = open_path(
-        session, f"experiments/{open_registry(ui_root).store.get_experiment_id('brent-sweeps')}/runs"
-    )
+def test_sweep_is_reached_by_clicks_and_names_its_best_trial(session):
+    page, link = session
+    page.goto(link)
+    page.get_by_role("link", name="Experiments").first.click()
+    page.get_by_role("link", name="oilcast/brent-sweeps").click()
     page.get_by_role("link", name="ridge sweep").first.click()
     expect(page.get_by_text("The best is trial 1").first).to_be_visible()

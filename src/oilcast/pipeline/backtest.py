@@ -22,6 +22,8 @@ from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.runtime.console import print_note
 from oilcast.runtime.files import hash_values, read_json, write_atomic, write_json
+from oilcast.tracking.backtests import track_training
+from oilcast.tracking.store import Store
 from oilcast.tuning.executor import open_model_executor
 
 OUTCOME_COLUMNS = ["origin", "target", "horizon", "last", "actual"]
@@ -59,7 +61,7 @@ def _save_model_backtests(
     main_directory = workspace.home / params.outputs / "backtests" / model
     if workspace.home != workspace.root and main_directory.is_dir() and not directory.exists():
         shutil.copytree(main_directory, directory)  # a DVC experiment starts from the main workspace's tables
-    previous_fits = _read_previous_fits(directory)
+    previous_fits, store = _read_previous_fits(directory), Store(workspace)
     descriptions, file_names = {}, {"fits.json"}
     with open_model_executor(model, params) as executor:
         for market, history in histories.items():
@@ -70,7 +72,8 @@ def _save_model_backtests(
             walk, start_time = WalkForward(model_spec, history, context.cache, executor), time.perf_counter()
             try:
                 targets = walk.list_targets(samplings, None, params.backtest.start, params.backtest.end)
-                tables = _update_tables(walk, targets, directory)
+                with track_training(store, walk):
+                    tables = _update_tables(walk, targets, directory)
                 description = _describe_fits(walk, tables, previous_fits)
             except FitError as error:
                 print_note(f"FAILED, and not scored: {error}")

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,13 @@ def write_atomic(path: Path, content: bytes | str) -> None:
         raise
     finally:
         temporary_path.unlink(missing_ok=True)
+
+
+def link_or_copy(source: Path | str, destination: Path | str) -> None:
+    try:
+        os.link(source, destination)
+    except OSError:  # a different file system, or one without hard links
+        shutil.copyfile(source, destination)
 
 
 def describe_os_error(error: OSError) -> str:

@@ -1,55 +1,100 @@
-"""Backtests as MLflow runs: an experiment for each market, and a run for each recipe and set of fits."""
+"""Backtests as MLflow runs: an experiment for each market, and a run for each model spec and set of fits."""
 
 import tempfile
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from oilcast.backtesting.walk_forward import WalkForward
+from oilcast.features.history import History
 from oilcast.forecasting.specification import ModelSpec
+from oilcast.models.epochs import Epoch
+from oilcast.runtime.files import hash_values
+from oilcast.tracking.datasets import log_dataset
+from oilcast.tracking.progress import ProgressLog
 from oilcast.tracking.store import MetricValue, Store
+from oilcast.tracking.versions import INPUTS_TAG
 
-MAX_TAG_LENGTH = 5000
+if TYPE_CHECKING:
+    from mlflow.entities import Run
 
 
 @dataclass(frozen=True)
 class BacktestRun:
     spec: ModelSpec
+    history: History
     key: str
-    description: str
     tags: Mapping[str, str]
     files: Mapping[str, Path | bytes | str]
     metrics: Mapping[str, MetricValue] = field(default_factory=dict)
-    error: str | None = None
     duration_seconds: float | None = None
 
 
+@contextmanager
+def track_training(store: Store, walk: WalkForward) -> Iterator[None]:
+    """Log each fit's epochs as they end, to a run that `log_backtest_run` later completes.
+
+    Without an epoch there is no run, and MLflow is not imported.
+    """
+    run: Run | None = None
+    start_time, spec = time.time(), walk.model_spec
+
+    def record_epoch(year: int, epoch: Epoch) -> None:
+        nonlocal run
+        if run is None:
+            key = _get_training_key(spec, walk.history)
+            run = _find_run(store, spec, key) or _create_run(store, spec, key, start_time)
+            store.client.update_run(run.info.run_id, "RUNNING")
+            progress.open_run(run.info.run_id, with_system_metrics=True)
+        progress.record_epoch(run.info.run_id, epoch, f"fit_{year}/")
+
+    with ProgressLog(store) as progress:
+        walk.on_epoch = record_epoch
+        try:
+            yield
+        finally:
+            walk.on_epoch = None
+        if run:
+            progress.close_run(run.info.run_id)
+            store.finish_run(run)
+
+
 def log_backtest_run(store: Store, backtest: BacktestRun) -> str:
-    """Write the run, or complete an interrupted one with the same key, and return its id."""
-    spec = backtest.spec
-    experiment_id = store.get_experiment_id(
-        spec.market, f"Walk-forward backtests on {spec.market}. Each run is named after its model."
-    )
-    tags = {
-        "kind": "backtest",
-        "market": spec.market,
-        "model": spec.model,
-        "recipe": spec.id,
-        **backtest.tags,
-    }
-    if backtest.error:
-        tags["error"] = backtest.error[:MAX_TAG_LENGTH]
-    description = backtest.description[:MAX_TAG_LENGTH]
-    run = store.get_or_create_run(experiment_id, backtest.key, spec.model, tags, description)
-    params = {"model": spec.model, "seed": spec.seed, "drivers": " ".join(spec.drivers), **spec.settings}
-    params |= {f"features.{name}": value for name, value in spec.features}
-    store.log_files(run.info.run_id, backtest.files)
-    store.log_batch(run.info.run_id, params, backtest.metrics)
-    store.finish_run(run, "FAILED" if backtest.error else "FINISHED", backtest.duration_seconds)
-    return run.info.run_id
+    """Write the run, or complete the one that training or an interrupted call began. Returns its id."""
+    spec, training_key = backtest.spec, _get_training_key(backtest.spec, backtest.history)
+    with store.workspace.lock("run"):
+        run = _find_run(store, spec, training_key) or _create_run(store, spec, training_key)
+        run_id = run.info.run_id
+        store.log_files(run_id, backtest.files)
+        log_dataset(store, run_id, backtest.history, backtest.tags.get(INPUTS_TAG))
+        store.log_batch(run_id, None, backtest.metrics, backtest.tags)
+        store.finish_run(run, "FAILED" if "error" in backtest.tags else "FINISHED", backtest.duration_seconds)
+        store.client.set_tag(run_id, "key", backtest.key)  # last, because it marks the run as complete
+    return run_id
 
 
 def load_run_table(store: Store, run_id: str) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as directory:
         return pd.read_parquet(store.client.download_artifacts(run_id, "forecasts", directory))
+
+
+def _get_training_key(spec: ModelSpec, history: History) -> str:
+    return hash_values("training", spec.id, history.fingerprint)
+
+
+def _find_run(store: Store, spec: ModelSpec, key: str) -> Run | None:
+    description = f"Walk-forward backtests on {spec.market}. Each run is named after its model."
+    return store.find_run(store.get_experiment_id(spec.market, description), key)
+
+
+def _create_run(store: Store, spec: ModelSpec, key: str, start_time: float | None = None) -> Run:
+    tags = {"kind": "backtest", "market": spec.market, "model": spec.model, "recipe": spec.id}
+    run = store.create_run(store.get_experiment_id(spec.market), key, spec.model, tags, start_time)
+    params = {"model": spec.model, "seed": spec.seed, "drivers": " ".join(spec.drivers), **spec.settings}
+    store.log_batch(run.info.run_id, params | {f"features.{name}": value for name, value in spec.features})
+    return run

@@ -1,6 +1,8 @@
 """A model artifact as an MLflow model directory, with its signature, example, requirements and code."""
 
+import shutil
 import tempfile
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
@@ -9,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oilcast.forecasting.artifact import FORMAT, ModelArtifact
+from oilcast.forecasting.artifact import FORMAT, MANIFEST, ModelArtifact, read_verified_files
 from oilcast.forecasting.request import build_request_rows
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.models.catalog import find_user_code, list_requirements
+from oilcast.runtime.files import hash_values, link_or_copy, write_atomic, write_json
 from oilcast.runtime.fingerprint import PACKAGE_DIRECTORY
 from oilcast.tracking.isolated_prediction import predict_in_subprocess
 from oilcast.tracking.replies import build_signature
@@ -46,6 +49,19 @@ def save_model(artifact: ModelArtifact, state: bytes, directory: Path, lineage: 
             ),
             metadata={"format": FORMAT, "recipe": spec.id, **lineage},
         )
+
+
+def copy_model(source: Path, directory: Path, artifact: ModelArtifact) -> None:
+    """The saved model in `source` for `artifact.sampling`. The files that do not differ are hard-linked."""
+    from mlflow.models import Model
+
+    shutil.copytree(source, directory, copy_function=link_or_copy)
+    manifest = read_verified_files(source / ARTIFACT_PATH)[0] | {"sampling": artifact.sampling}
+    write_json(directory / ARTIFACT_PATH / MANIFEST, manifest | {"checksum": hash_values(manifest)})
+    model = Model.load(str(source))
+    model.signature = build_signature(artifact.predictor.model_spec.market, artifact.sampling)
+    model.model_uuid = uuid.uuid4().hex
+    write_atomic(directory / "MLmodel", model.to_yaml())
 
 
 def build_example_request(artifact: ModelArtifact) -> pd.DataFrame:

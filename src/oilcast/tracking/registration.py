@@ -2,39 +2,41 @@
 
 import datetime as dt
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from urllib.request import url2pathname
 
 from oilcast.data.storage.directory import list_series_files
-from oilcast.runtime.files import write_json
+from oilcast.forecasting.artifact import ModelArtifact
+from oilcast.runtime.files import link_or_copy, write_json
+from oilcast.tracking.model_card import CARD_FILE, CARD_HEADING, format_model_card
 from oilcast.tracking.packaging import ARTIFACT_PATH
 from oilcast.tracking.registry import Registry
 from oilcast.tracking.replies import REGISTRATION_FILE
+from oilcast.tracking.store import MAX_TAG_LENGTH
 from oilcast.tracking.versions import EVENT_TAG_PREFIX, Alias, Decision, PromotionRecord, Version
-
-MAX_TEXT_LENGTH = 5000  # MLflow's limit for a description or a tag
 
 
 def register_version(
-    registry: Registry, name: str, model_directory: Path, run_id: str, tags: Mapping[str, str]
+    registry: Registry, artifact: ModelArtifact, model_directory: Path, run_id: str, tags: Mapping[str, str]
 ) -> Version:
     """Upload a saved model as a new version, without an alias."""
-    client = registry.store.client
+    client, name = registry.store.client, registry.get_name(tags["market"], artifact.sampling)
     if not client.search_registered_models(f"name = '{name}'"):
         description = (
             f"Forecasts the distribution of {tags['market']}'s {tags['sampling']} price. "
-            "The alias `champion` issues the forecasts; `challenger` is the runner-up of the last contest."
+            "The alias `champion` issues the forecasts; `challenger` is the gate's runner-up, which runs in shadow."
         )
         client.create_registered_model(name, registry.get_owner_tags(), description)
     experiment_id = registry.store.get_experiment_id(tags["market"])
     logged_model = client.create_logged_model(experiment_id, f"{tags['model']}-{tags['sampling']}", run_id)
     if registry.store.embedded:
         destination = Path(url2pathname(logged_model.artifact_location, require_scheme=True))
-        _copy_model(model_directory, destination, registry.store.database.artifact_root)
+        _link_model(model_directory, destination, registry.store.database.artifact_root)
     else:
         client.log_model_artifacts(logged_model.model_id, str(model_directory))
     client.finalize_logged_model(logged_model.model_id, "READY")
@@ -47,9 +49,11 @@ def register_version(
         model_id=logged_model.model_id,
     )
     version = registry.get_version(name, entity.version)
-    # The model reports these in its responses.
+    card = format_model_card(version, artifact, client.get_run(run_id).data.metrics)
+    client.update_model_version(name, entity.version, card[:MAX_TAG_LENGTH])
     with tempfile.TemporaryDirectory() as directory:
-        # A request can hold the workspace's other series, which this model ignores.
+        Path(directory, CARD_FILE).write_text(f"# {name} version {version.number}\n\n{card}", "utf-8")
+        # The model reports these in its responses. A request can hold the workspace's other series.
         series_names = sorted(list_series_files(registry.store.workspace.data))
         registration = {"version": version.number, "calibrated": version.calibrated, "series": series_names}
         write_json(Path(directory, ARTIFACT_PATH, REGISTRATION_FILE), registration)
@@ -57,20 +61,19 @@ def register_version(
     return version
 
 
-def _copy_model(source: Path, destination: Path, artifact_root: Path) -> None:
-    """Code that equals the previous version's is hard-linked, which saves 2 MB for each version."""
+def _link_model(source: Path, destination: Path, artifact_root: Path) -> None:
+    """Hard-links the files. Code that equals the previous version's is shared with it, which saves 2 MB."""
     other_directories = [path.parent for path in artifact_root.glob("*/models/*/artifacts/code")]
-    previous_directory = max(other_directories, key=lambda path: path.stat().st_mtime_ns, default=None)
+    previous_directory = max(other_directories, key=lambda path: path.stat().st_mtime_ns, default=source)
 
-    def copy_file(source_file: str, destination_file: str) -> None:
-        relative_path = Path(source_file).relative_to(source)
-        if previous_directory and relative_path.parts[0] == "code":
-            with suppress(OSError):  # a new file, or a file system without hard links
-                if (previous_directory / relative_path).read_bytes() == Path(source_file).read_bytes():
-                    return Path(destination_file).hardlink_to(previous_directory / relative_path)
-        shutil.copyfile(source_file, destination_file)
+    def link_file(source_file: str, destination_file: str) -> None:
+        name = os.path.relpath(source_file, source)
+        previous_file = previous_directory / name
+        is_shared = name.startswith("code") and previous_file.exists()
+        is_shared = is_shared and previous_file.read_bytes() == Path(source_file).read_bytes()
+        link_or_copy(previous_file if is_shared else source_file, destination_file)
 
-    shutil.copytree(source, destination, copy_function=copy_file, dirs_exist_ok=True)
+    shutil.copytree(source, destination, copy_function=link_file, dirs_exist_ok=True)
 
 
 def record_decision(
@@ -100,24 +103,24 @@ def record_decision(
     client, number = registry.store.client, str(version.number)
     for key, value in tags.items():
         if value and value != version.tags.get(key):
-            client.set_model_version_tag(version.name, number, key, value[:MAX_TEXT_LENGTH])
+            client.set_model_version_tag(version.name, number, key, value[:MAX_TAG_LENGTH])
         elif not value and key in version.tags:
             client.delete_model_version_tag(version.name, number, key)
-    description = format_description(registry.get_version(version.name, number))
-    client.update_model_version(version.name, number, description[:MAX_TEXT_LENGTH])
+    entity = client.get_model_version(version.name, number)
+    card = "".join((entity.description or "").partition(CARD_HEADING)[1:])
+    description = _format_description(replace(version, tags=dict(entity.tags)), card)
+    client.update_model_version(version.name, number, description[:MAX_TAG_LENGTH])
 
 
-def format_description(version: Version) -> str:
+def _format_description(version: Version, card: str) -> str:
     """Markdown for the UI, whose list of versions shows only the first words."""
     paragraphs = [
         f"{version.model}, {version.decision}: {version.reason.removeprefix('forced: ')}.",
-        f"Fitted on data up to {version.fitted_until}. "
-        f"Its backtest {'met' if version.calibrated else 'missed'} the gate's coverage limits.",
         f"Settings: `{json.dumps(json.loads(version.tags['recipe_json'])['settings'])}`",
     ]
     if len(version.events) > 1:
-        paragraphs.append("\n".join(f"- {event}" for event in reversed(version.events)))
-    return "\n\n".join(paragraphs)
+        paragraphs.append("\n".join(f"- {event[:200]}" for event in reversed(version.events[-5:])))
+    return "\n\n".join([*paragraphs, card or f"Fitted on data up to {version.fitted_until}."])
 
 
 def set_alias(registry: Registry, alias: Alias, version: Version) -> None:

@@ -3,23 +3,23 @@
 import logging
 import math
 import os
-import shutil
+import re
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 from urllib.request import url2pathname
 
-from oilcast.runtime.files import hash_values, write_atomic
+from oilcast.runtime.files import link_or_copy, write_atomic
 from oilcast.tracking.database import Database, get_sqlite_uri
 from oilcast.workspace.paths import Workspace
 from oilcast.workspace.versioning import collect_lineage_tags
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities import Run
+    from mlflow.entities import Metric, Run
 
 MLFLOW_SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -28,10 +28,12 @@ MLFLOW_SETTINGS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
 }
+MAX_TAG_LENGTH, MAX_NAME_LENGTH = 5000, 200
 DESCRIPTION_TAG = "mlflow.note.content"
 # Without it, the UI opens an experiment on its empty tracing page.
 EXPERIMENT_KIND_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 
+type RunStatus = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 type MetricValue = float | Sequence[float] | Mapping[int, float]
 
 
@@ -70,14 +72,6 @@ class Store:
     def lineage(self) -> dict[str, str]:
         """Tags that identify the commit and the data."""
         return {"mlflow.source.name": "oilcast", **collect_lineage_tags(self.workspace)}
-
-    def get_revision(self) -> str | None:
-        """A value that changes with every write to the embedded store. None for any other store."""
-        path = self.database.path
-        if not (self.embedded and path.exists()):
-            return None
-        with path.open("rb") as file:  # SQLite's header contains a change counter
-            return hash_values(self.uri, file.read(100), path.stat().st_mtime_ns)
 
     def get_experiment_id(self, name: str, description: str = "") -> str:
         """The id of the experiment `PREFIX/NAME`, which is created or restored if necessary."""
@@ -121,45 +115,48 @@ class Store:
     ) -> Run:
         """A new run has the status KILLED until `finish_run`, so that a crash leaves none RUNNING."""
         with self.workspace.lock("run"):
-            return self.find_run(experiment_id, key) or self.create_run(
-                experiment_id,
-                name,
-                key,
-                {**(tags or {}), **({DESCRIPTION_TAG: description} if description else {})},
-            )
-
-    def create_run(self, experiment_id: str, name: str, key: str, tags: Mapping[str, str]) -> Run:
-        run = self.client.create_run(experiment_id, tags={**self.lineage, **tags, "key": key}, run_name=name)
-        self.client.set_terminated(run.info.run_id, "KILLED")
+            if not (run := self.find_run(experiment_id, key)):
+                run = self.create_run(
+                    experiment_id, key, name, {**(tags or {}), DESCRIPTION_TAG: description}
+                )
+                self.client.set_terminated(run.info.run_id, "KILLED")
         return run
 
-    def finish_run(self, run: Run, status: str = "FINISHED", duration_seconds: float | None = None) -> None:
-        """`duration_seconds` is the time that the computation took, if it preceded the run's creation."""
+    def create_run(
+        self,
+        experiment_id: str,
+        key: str,
+        name: str,
+        tags: Mapping[str, str],
+        start_time: float | None = None,
+    ) -> Run:
+        """Its status is RUNNING. `start_time` is in Unix seconds."""
+        tags = {name: value[:MAX_TAG_LENGTH] for name, value in tags.items() if value}
+        milliseconds = round(1000 * (start_time or time.time()))
+        return self.client.create_run(experiment_id, milliseconds, {**self.lineage, **tags, "key": key}, name)
+
+    def finish_run(
+        self, run: Run, status: RunStatus = "FINISHED", duration_seconds: float | None = None
+    ) -> None:
+        """`duration_seconds` is the time that the computation took; by default it ends now."""
         end_time = None if duration_seconds is None else run.info.start_time + round(1000 * duration_seconds)
         self.client.set_terminated(run.info.run_id, status, end_time)
 
     def log_batch(
         self,
         run_id: str,
-        params: Mapping[str, Any] | None = None,
+        params: Mapping[str, object] | None = None,
         metrics: Mapping[str, MetricValue] | None = None,
-        tags: Mapping[str, Any] | None = None,
+        tags: Mapping[str, object] | None = None,
     ) -> None:
-        """A metric is a number, a sequence from step 0, or values by step. Non-finite values are omitted."""
-        from mlflow.entities import Metric, Param, RunTag
+        """A metric is a number, a sequence from step 0, or values by step."""
+        from mlflow.entities import Param, RunTag
 
-        timestamp = int(time.time() * 1000)
-        points = [
-            Metric(name, float(value), timestamp, step)
-            for name, values in (metrics or {}).items()
-            for step, value in _index_by_step(values).items()
-            if math.isfinite(value)
-        ]
         self.client.log_batch(
             run_id,
-            points,
+            build_metrics(metrics or {}, time.time()),
             [Param(name, str(value)) for name, value in (params or {}).items()],
-            [RunTag(name, str(value)) for name, value in (tags or {}).items()],
+            [RunTag(name, str(value)[:MAX_TAG_LENGTH]) for name, value in (tags or {}).items()],
         )
 
     def log_files(self, run_id: str, files: Mapping[str, bytes | str | Path]) -> None:
@@ -176,10 +173,22 @@ class Store:
             self.client.log_artifacts(run_id, directory)
 
 
-def _index_by_step(values: MetricValue) -> Mapping[int, float]:
-    if isinstance(values, Mapping):
-        return values
-    return dict(enumerate(values if isinstance(values, Sequence) else [values]))
+def build_metrics(metrics: Mapping[str, MetricValue], timestamp: float) -> list[Metric]:
+    """Non-finite values are omitted. What MLflow forbids in a name becomes an underscore."""
+    import numpy as np
+    from mlflow.entities import Metric
+
+    points = []
+    for name, values in metrics.items():
+        segments = re.sub(r"[^\w.\- /]", "_", name[:MAX_NAME_LENGTH]).split("/")
+        key = "/".join(segment.strip(".") or "_" for segment in segments)
+        steps = values.items() if isinstance(values, Mapping) else enumerate(np.atleast_1d(values))
+        points += [
+            Metric(key, float(value), round(1000 * timestamp), int(step))
+            for step, value in steps
+            if math.isfinite(value)
+        ]
+    return points
 
 
 def _write_files(directory: Path, files: Mapping[str, bytes | str | Path]) -> None:
@@ -190,7 +199,4 @@ def _write_files(directory: Path, files: Mapping[str, bytes | str | Path]) -> No
             continue
         destination.parent.mkdir(parents=True, exist_ok=True)
         destination.unlink(missing_ok=True)
-        try:
-            destination.hardlink_to(content.resolve())
-        except OSError:  # a different file system, or one without hard links
-            shutil.copyfile(content, destination)
+        link_or_copy(content.resolve(), destination)

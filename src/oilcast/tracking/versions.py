@@ -65,7 +65,7 @@ class Version:
     def model_spec(self) -> ModelSpec:
         from oilcast.forecasting.specification import ModelSpec
 
-        source = f"The recipe of {self.name} version {self.number}"
+        source = f"The model spec of {self.name} version {self.number}"
         return parse_settings(ModelSpec, json.loads(self.tags["recipe_json"]), source)
 
     @property
@@ -83,6 +83,12 @@ class Version:
     @property
     def calibrated(self) -> bool:
         return self.tags["calibrated"] == "true"
+
+    @property
+    def coverage(self) -> dict[float, float]:
+        """By central range, the fraction of the backtest's one-step outcomes that it held, if recorded."""
+        values = json.loads(self.tags.get("coverage", "{}")) or self.figures.get("coverage", {})
+        return {float(width): fraction for width, fraction in values.items()}
 
     @property
     def decision(self) -> DecisionKind:
@@ -119,8 +125,8 @@ class PromotionRecord:
     """What promotion stores on a registered model between runs."""
 
     previous_champions: tuple[int, ...] = ()  # version numbers, oldest first
-    excluded: frozenset[str] = frozenset()  # model names and recipe ids that were rolled back
-    evaluated: frozenset[str] = frozenset()  # an evaluation key, and the recipe ids evaluated under it
+    excluded: frozenset[str] = frozenset()  # model names and model spec ids that were rolled back
+    evaluated: frozenset[str] = frozenset()  # an evaluation key, and the model spec ids evaluated under it
     pinned: bool = False  # the champion was assigned with --sampling
 
     @classmethod
@@ -160,6 +166,7 @@ def build_version_tags(
     fitted_until: dt.date,
     tuned_until: dt.date | None,
     calibrated: bool,
+    coverage: Mapping[float, float] | None = None,
 ) -> dict[str, str]:
     return {
         "market": spec.market,
@@ -171,6 +178,7 @@ def build_version_tags(
         "fitted_until": str(fitted_until),
         "tuned_until": str(tuned_until or ""),
         "calibrated": str(calibrated).lower(),
+        "coverage": json.dumps(dict(coverage or {})),
     }
 
 

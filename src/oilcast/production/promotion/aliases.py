@@ -7,17 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from oilcast.errors import FitError, OilcastError
+from oilcast.forecasting.artifact import ModelArtifact
 from oilcast.params.base import Sampling
 from oilcast.production.promotion.candidates import CandidateSet, NewVersion, read_manifest
 from oilcast.production.promotion.plan import AliasUpdate, Candidate, Plan
 from oilcast.runtime.console import print_note
 from oilcast.tracking import registration
 from oilcast.tracking.inputs import archive_inputs
-from oilcast.tracking.packaging import save_model, verify_models
+from oilcast.tracking.packaging import copy_model, save_model, verify_models
 from oilcast.tracking.registry import Registry
 from oilcast.tracking.versions import INPUTS_TAG, Version
 
-type FitId = tuple[Candidate, Sampling]  # a recipe id identifies the market too
+type FitId = tuple[Candidate, Sampling]  # a model spec id identifies the market too
 
 
 def apply_promotion_plans(
@@ -46,7 +47,7 @@ def apply_promotion_plans(
             for update in plan.updates
             if update.candidate not in failures
         ]
-        # Without new records, the contest is held again.
+        # Without new records, the gate runs again.
         is_invalidated = any(update.decision.kind in ("first", "promoted") for update in failed_updates)
         applied_plan = replace(
             plan,
@@ -88,7 +89,7 @@ def move_aliases(plan: Plan, registry: Registry, date: dt.date) -> None:
             if outgoing and update.decision.kind != "rollback":
                 history = (*record.previous_champions, outgoing.number)
                 record = replace(record, previous_champions=history)
-            # Written first, so that an interruption loses no history and leaves the contest due.
+            # Written first, so that an interruption loses no history and leaves the gate due.
             interim_record = replace(record, previous_champions=history, evaluated=model.record.evaluated)
             registration.save_promotion_record(registry, model.name, interim_record)
             registration.set_alias(registry, "champion", champion := version)
@@ -120,26 +121,27 @@ def _register_versions(
                 failures[update.candidate] = str(error)
     if not new_versions:
         return versions, failures
-    print_note(f"Registering and verifying {len(new_versions)} model version{'s' * (len(new_versions) > 1)}")
-    lineage = registry.store.lineage | {INPUTS_TAG: archive_inputs(registry.store)}
-    with tempfile.TemporaryDirectory() as temporary_directory:
-        directories = {
-            fit_id: Path(temporary_directory, str(index)) for index, fit_id in enumerate(new_versions)
-        }
+    print_note(f"Model versions to register and verify: {len(new_versions)}")
+    store = registry.store
+    lineage = store.lineage | {INPUTS_TAG: archive_inputs(store)}
+    # In the workspace's file system, so that the embedded store can hard-link the files.
+    with tempfile.TemporaryDirectory(dir=store.workspace.cache.parent) as temporary_directory:
+        directories: dict[FitId, Path] = {}
+        # A candidate's samplings share one fit and its code, so that is saved and verified once.
+        originals: dict[Candidate, tuple[Path, ModelArtifact]] = {}
+        for index, ((candidate, sampling), new) in enumerate(new_versions.items()):
+            directories[candidate, sampling] = directory = Path(temporary_directory, str(index))
+            if candidate in originals:
+                copy_model(originals[candidate][0], directory, new.artifact)
+            else:
+                save_model(new.artifact, new.state, directory, {**lineage, "run": new.run_id})
+            originals[candidate] = directory, new.artifact
+        errors = zip(originals, verify_models(list(originals.values())), strict=True)
+        failures |= {candidate: error for candidate, error in errors if error}
         for fit_id, new in new_versions.items():
-            save_model(new.artifact, new.state, directories[fit_id], {**lineage, "run": new.run_id})
-        errors = verify_models([(directories[fit_id], new.artifact) for fit_id, new in new_versions.items()])
-        failures |= {
-            candidate: error for (candidate, _), error in zip(new_versions, errors, strict=True) if error
-        }
-        for (candidate, sampling), new in new_versions.items():
-            if candidate not in failures:
-                name, directory = (
-                    registry.get_name(new.tags["market"], sampling),
-                    directories[candidate, sampling],
-                )
-                versions[candidate, sampling] = registration.register_version(
-                    registry, name, directory, new.run_id, new.tags | lineage
+            if fit_id[0] not in failures:
+                versions[fit_id] = registration.register_version(
+                    registry, new.artifact, directories[fit_id], new.run_id, new.tags | lineage
                 )
     return versions, failures
 

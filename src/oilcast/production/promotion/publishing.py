@@ -1,11 +1,9 @@
 """Publishes backtests and sweeps to MLflow. A run is written once, so a new day publishes nothing."""
 
 import json
-import tempfile
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import pandas as pd
@@ -20,11 +18,11 @@ from oilcast.forecasting.specification import ModelSpec
 from oilcast.params import BENCHMARKS
 from oilcast.production.promotion.run_plots import render_run_plots
 from oilcast.reporting.plots import render_sweep_plots
-from oilcast.reporting.tables import UNKNOWN_UNIT
 from oilcast.runtime.files import hash_values
 from oilcast.tracking.backtests import BacktestRun, log_backtest_run
 from oilcast.tracking.inputs import archive_inputs
-from oilcast.tracking.store import Store
+from oilcast.tracking.progress import name_curves
+from oilcast.tracking.store import DESCRIPTION_TAG, Store
 from oilcast.tracking.sweeps import publish_sweep
 from oilcast.tracking.versions import INPUTS_TAG
 
@@ -55,22 +53,31 @@ def publish_runs(context: Context, store: Store | None = None) -> list[PipelineB
     """Publish the pipeline's outputs that MLflow lacks."""
     workspace = context.require_workspace()
     outputs, store = Outputs(workspace), store or Store(workspace)
+    read_history = lru_cache(1)(outputs.read_history)
+    read_benchmarks = lru_cache(1)(partial(_read_benchmarks, outputs))
     for sweeps in outputs.read_sweeps().values():
         for sweep in sweeps.values():
-            publish_sweep(store, sweep, render_sweep_plots)
-    backtests = [
-        _find_published_backtest(context, store, metadata)
-        for markets in outputs.read_fits().values()
-        for metadata in markets.values()
-    ]
-    unpublished = defaultdict(list)
-    for backtest in backtests:
-        if not backtest.run_id:
-            unpublished[backtest.spec.market].append(backtest)
-    run_ids: dict[str, str] = {}
-    for market, market_backtests in unpublished.items():
-        run_ids |= _publish_market(store, outputs, market, market_backtests)
-    return [replace(backtest, run_id=backtest.run_id or run_ids[backtest.key]) for backtest in backtests]
+            publish_sweep(store, sweep, render_sweep_plots, read_history)
+    backtests = []
+    entries = [metadata for markets in outputs.read_fits().values() for metadata in markets.values()]
+    for metadata in sorted(entries, key=lambda metadata: metadata["recipe"]["market"]):
+        fit_keys = [fit["key"] for fit in metadata["fits"]]
+        key = hash_values(metadata["recipe"], fit_keys, context.params.backtest.model_dump(mode="json"))
+        backtest = PipelineBacktest(spec := ModelSpec.model_validate(metadata["recipe"]), metadata, key)
+        market, model = spec.market, spec.model
+        if not (run_id := store.find_completed_run_id(market, key)):
+            tags = {
+                "purpose": "pipeline",
+                "tuned": str(bool(get_best_settings(outputs, model, market))).lower(),
+                INPUTS_TAG: archive_inputs(store),
+            }
+            files = {f"forecasts/{file.name}": file for file in outputs.list_backtest_files(market, model)}
+            run = BacktestRun(spec, spec.narrow_history(read_history(market)), key, tags, files)
+            run = replace(run, duration_seconds=outputs.read_backtest_duration(model, market))
+            table = outputs.read_backtests(market, model)
+            run_id = _log_run(store, run, metadata, table, read_benchmarks(market))
+        backtests.append(replace(backtest, run_id=run_id))
+    return backtests
 
 
 def publish_backtest(
@@ -83,67 +90,18 @@ def publish_backtest(
     tags: Mapping[str, str] | None = None,
 ) -> str:
     """Publish a backtest that ran outside the pipeline, and return its run id."""
-    workspace, metadata = context.require_workspace(), describe_fits(walk, table)
-    store, spec, content = Store(workspace), walk.model_spec, encode_table(table)
-    backtest = PipelineBacktest(spec, metadata, hash_values(purpose, spec.id, content))
-    if run_id := store.find_completed_run_id(spec.market, backtest.key):
+    workspace, spec, content = context.require_workspace(), walk.model_spec, encode_table(table)
+    store, key = Store(workspace), hash_values(purpose, spec.id, content)
+    if run_id := store.find_completed_run_id(spec.market, key):
         return run_id
-    tags = {"purpose": purpose, **(tags or {})}
-    benchmarks = {}
+    tags, benchmarks = {"purpose": purpose, **(tags or {})}, {}
     if context.data is None:
         benchmarks = _read_benchmarks(Outputs(workspace), spec.market)
     else:
         tags |= {"data_hash": walk.history.fingerprint, "data_dvc": ""}
-    files: dict[str, bytes | str] = {
-        "forecasts/forecasts.parquet": content,
-        PLOTS_FILE: _render_plots(store, spec, {spec.model: table}, benchmarks),
-    }
-    run = _build_run(backtest, table, files, benchmarks, tags)
-    return log_backtest_run(store, replace(run, duration_seconds=duration_seconds))
-
-
-def _find_published_backtest(context: Context, store: Store, metadata: Mapping[str, Any]) -> PipelineBacktest:
-    """Its `run_id` is empty if the store has no completed run of these fits."""
-    spec, fit_keys = ModelSpec.model_validate(metadata["recipe"]), [fit["key"] for fit in metadata["fits"]]
-    key = hash_values(metadata["recipe"], fit_keys, context.params.backtest.model_dump(mode="json"))
-    return PipelineBacktest(spec, metadata, key, store.find_completed_run_id(spec.market, key) or "")
-
-
-def _publish_market(
-    store: Store, outputs: Outputs, market: str, backtests: Sequence[PipelineBacktest]
-) -> dict[str, str]:
-    """Return the new runs' ids by key."""
-    benchmarks, inputs_run_id, run_ids = _read_benchmarks(outputs, market), archive_inputs(store), {}
-    tables = {
-        backtest.spec.model: outputs.read_backtests(market, backtest.spec.model) for backtest in backtests
-    }
-    # In the workspace's file system, so that the embedded store can hard-link the page.
-    with tempfile.TemporaryDirectory(dir=store.workspace.cache.parent) as directory:
-        plots_file = Path(directory, PLOTS_FILE)
-        plots_file.write_text(_render_plots(store, backtests[0].spec, tables, benchmarks), "utf-8")
-        for backtest in backtests:
-            model = backtest.spec.model
-            tags = {
-                "purpose": "pipeline",
-                "tuned": str(bool(get_best_settings(outputs, model, market))).lower(),
-                INPUTS_TAG: inputs_run_id,
-            }
-            files = {f"forecasts/{file.name}": file for file in outputs.list_backtest_files(market, model)}
-            files |= {} if backtest.error else {PLOTS_FILE: plots_file}
-            run = _build_run(backtest, tables[model], files, benchmarks, tags)
-            duration_seconds = outputs.read_backtest_duration(model, market)
-            run_ids[backtest.key] = log_backtest_run(store, replace(run, duration_seconds=duration_seconds))
-    return run_ids
-
-
-def _render_plots(
-    store: Store, spec: ModelSpec, tables: Mapping[str, pd.DataFrame], benchmarks: Mapping[str, pd.DataFrame]
-) -> str:
-    scored_tables = {model: table for model, table in tables.items() if table["actual"].notna().any()}
-    unit = spec.series[spec.market].unit or UNKNOWN_UNIT
-    return render_run_plots(
-        spec.market, scored_tables, benchmarks.get("garch"), unit, Cache(store.workspace.cache)
-    )
+    run = BacktestRun(spec, walk.history, key, tags, {"forecasts/forecasts.parquet": content})
+    run = replace(run, duration_seconds=duration_seconds)
+    return _log_run(store, run, describe_fits(walk, table), table, benchmarks)
 
 
 def _read_benchmarks(outputs: Outputs, market: str) -> dict[str, pd.DataFrame]:
@@ -152,24 +110,26 @@ def _read_benchmarks(outputs: Outputs, market: str) -> dict[str, pd.DataFrame]:
     return {name: table for name in names if len(table := outputs.read_backtests(market, name))}
 
 
-def _build_run(
-    backtest: PipelineBacktest,
+def _log_run(
+    store: Store,
+    run: BacktestRun,
+    metadata: Mapping[str, Any],
     table: pd.DataFrame,
-    files: Mapping[str, Path | bytes | str],
     benchmarks: Mapping[str, pd.DataFrame],
-    tags: Mapping[str, str],
-) -> BacktestRun:
-    spec, key = backtest.spec, backtest.key
-    files = {**files, "fits.json": json.dumps(backtest.metadata, indent=1, default=str)}
-    if backtest.error:
-        description = f"The backtest of {spec.model} on {spec.market} failed: {backtest.error}"
-        return BacktestRun(spec, key, description, tags, files, error=backtest.error)
-    metrics = compute_run_metrics(table, benchmarks)
-    metrics |= {f"loss/{name}": curve for name, curve in backtest.metadata["fits"][-1]["curves"].items()}
+) -> str:
+    """Add the description, the scores and the charts to `run`, and write it."""
+    spec, files = run.spec, {**run.files, "fits.json": json.dumps(metadata, indent=1, default=str)}
+    if error := metadata["error"]:
+        description = f"The backtest of {spec.model} on {spec.market} failed: {error}"
+        tags = {**run.tags, "error": error, DESCRIPTION_TAG: description}
+        return log_backtest_run(store, replace(run, tags=tags, files=files))
+    files[PLOTS_FILE] = render_run_plots(spec, table, benchmarks.get("garch"), Cache(store.workspace.cache))
+    metrics = compute_run_metrics(table, benchmarks) | name_curves(metadata["fits"][-1]["curves"])
     description = (
         f"Walk-forward backtest of {spec.model} on {spec.market}, refitted each January, with origins from "
         f"{table['origin'].min():%Y-%m-%d} to {table['origin'].max():%Y-%m-%d}. Metrics are named "
         "`SAMPLING/hHORIZON/SCORE`. `crps_skill_garch` is 1 minus the ratio of the CRPS to that of garch, "
         f"so a positive value is better. Under Artifacts, {PLOTS_FILE} has its charts."
     )
-    return BacktestRun(spec, key, description, tags, files, metrics)
+    tags = {**run.tags, DESCRIPTION_TAG: description}
+    return log_backtest_run(store, replace(run, tags=tags, files=files, metrics=metrics))
