@@ -19,7 +19,7 @@ from oilcast.forecasting.targets import MAX_HORIZONS, build_targets
 from oilcast.markets.calendars import get_release_dates
 from oilcast.params import BENCHMARKS, load_params
 from oilcast.production.monitoring import checks
-from oilcast.production.monitoring.monitor import LOOKBACK_YEARS
+from oilcast.production.monitoring.outcomes import LOOKBACK_YEARS, MIN_OUTCOMES
 from oilcast.runtime.executors import run_serially
 
 MARKET = "simulated"
@@ -63,7 +63,7 @@ def simulate_alarms(seed: int) -> Iterator[dict[str, object]]:
         # Later outcomes do not change which earlier ones are selected, so one selection serves the year.
         outcomes = checks.select_independent_outcomes(forecasts[is_in_ledger], len(forecasts))
         outcomes = outcomes[
-            outcomes.groupby(["sampling", "horizon"])["actual"].transform("size") >= checks.MIN_OUTCOMES
+            outcomes.groupby(["sampling", "horizon"])["actual"].transform("size") >= MIN_OUTCOMES
         ]
         scores = checks.score_outcomes(outcomes).assign(
             garch=crps(outcomes), no_change=crps(walks["no_change"].forecast(targets.loc[outcomes.index]))
@@ -76,14 +76,14 @@ def simulate_alarms(seed: int) -> Iterator[dict[str, object]]:
             issued = year_ranges[year_ranges["origin"] <= prices.index[row]]
             known_scores = scores[scores["target"] <= last_date]
             known_scores = known_scores.groupby(["sampling", "horizon"]).tail(PARAMS.monitor.window)
-            findings = [
+            results = [
                 checks.check_exceedance(issued[issued["target"] <= last_date], last_date),
                 checks.check_futures(issued, prices.iloc[observed_count : row + 1]),
                 checks.check_drift(history.slice_rows(row + 1), get_cutoff(last_date.year), ()),
                 *checks.check_scores(known_scores, tasks, PARAMS.monitor),
             ]
-            alarms = {finding.check for finding in findings if finding.status == "alarm"}
-            statuses = {finding.check: finding.check in alarms for finding in findings}
+            alarms = {result.check for result in results if result.status == "alarm"}
+            statuses = {result.check: result.check in alarms for result in results}
             yield {"seed": seed, "year": year, **statuses, "any": bool(alarms)}
 
 

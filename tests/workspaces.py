@@ -80,7 +80,7 @@ def make_workspace(directory, series=SERIES, until=END_DATE, with_database=True,
     (directory / "positions.csv").unlink(missing_ok=True)  # the example holds WTI, which is no market here
     write_data(directory, series, until)
     default_params = {
-        "series": {"brent": {"role": "both"}, "wti": {}, "ovx": {"transform": "log"}},
+        "series": {"brent": {"role": "both"}, "wti": {"role": "driver"}, "ovx": {"transform": "log"}},
         "backtest": {"samplings": ["daily"]},
         "models": {"no_change": {}, "garch": {}},
     }

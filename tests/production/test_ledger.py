@@ -111,7 +111,7 @@ def test_lossless_resave_is_accepted(workspace, ledger_file, resave):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda text: text[:-900].encode(), r"line 3 has \d+ fields instead of 130.*Deleting that line"),
+        (lambda text: text[:-900].encode(), r"line 3 has \d+ fields instead of 131.*Deleting that line"),
         (lambda text: text[:100].encode(), "line 1 is not the ledger's header"),
         (lambda text: text.encode() + bytes(512), "line 4 has 1 fields"),
         (lambda text: re.sub(r",(\d{4})-0(\d)-0(\d)\b(?!T)", r",\2/\3/\1", text).encode(), "spreadsheet"),

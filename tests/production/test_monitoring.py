@@ -12,14 +12,24 @@ from oilcast import api
 from oilcast.cli.main import app
 from oilcast.environment import create_context
 from oilcast.forecasting.table import QUANTILE_COLUMNS
+from oilcast.models.levels import PERCENTILES
 from oilcast.production.monitoring.ledger import append_to_ledger
 from oilcast.production.monitoring.monitor import build_check_table, run_checks
+from oilcast.production.monitoring.outcomes import load_live_records
+from oilcast.tracking.versions import RegisteredModel, Version
 
 BRENT = SERIES["brent"]
 
 
 def fill_ledger(
-    directory, market, start, end, samplings=("daily",), transform=lambda table: table, drivers=""
+    directory,
+    market,
+    start,
+    end,
+    samplings=("daily",),
+    transform=lambda table: table,
+    drivers="",
+    alias="champion",
 ):
     """Record garch's forecast from each date between `start` and `end`."""
     context = create_context(directory=directory)
@@ -28,10 +38,10 @@ def fill_ledger(
     table = (
         transform(table[table["origin"].between(start, end)])
         .copy()
-        .assign(version=1, drivers=drivers, stale_drivers="")
+        .assign(version=1, drivers=drivers, stale_drivers="", observed_date=lambda table: table["origin"])
     )
     for _, rows in table.groupby("origin"):
-        append_to_ledger(context.workspace, rows, context.now)
+        append_to_ledger(context.workspace, rows, context.now, alias)
 
 
 def check_on(directory, today):
@@ -81,7 +91,10 @@ def test_one_extreme_week_raises_an_alarm_at_once(workspace_root):
 def test_futures_raise_an_alarm_before_spot_is_published(workspace_root, factor, expected):
     futures = BRENT[:"2015-11-23"] * np.where(BRENT[:"2015-11-23"].index == "2015-11-23", factor, 1)
     futures.to_csv(workspace_root / "data" / "brent_futures.csv")
-    set_params(workspace_root, series={"brent": {"role": "both"}, "wti": {}, "ovx": {}, "brent_futures": {}})
+    set_params(
+        workspace_root,
+        series={"brent": {"role": "both"}, "wti": {"role": "driver"}, "ovx": {}, "brent_futures": {}},
+    )
     table = check_on(workspace_root, "2015-11-23")
     assert table.set_index("check").loc["futures", "status"] == expected
     assert "the data reaches 2015-11-23; run `oilcast update`" in " ".join(table["detail"])
@@ -110,7 +123,9 @@ def test_benchmarks_get_no_more_information_than_the_nowcast(tmp_path):
 def test_freshness_follows_the_release_schedule(workspace_root, entry, monitor, last_price, first_alarm):
     write_data(workspace_root, until=last_price)
     set_params(
-        workspace_root, series={"brent": {"role": "both", **entry}, "wti": {}, "ovx": {}}, monitor=monitor
+        workspace_root,
+        series={"brent": {"role": "both", **entry}, "wti": {"role": "driver"}, "ovx": {}},
+        monitor=monitor,
     )
     (workspace_root / "ledger" / "brent-2015.csv").unlink()
     fill_ledger(workspace_root, "brent", last_price, last_price)
@@ -133,6 +148,59 @@ def test_stale_driver_is_an_alarm_unless_its_release_is_pending(tmp_path, driver
     make_workspace(tmp_path, series, with_database=False)
     fill_ledger(tmp_path, "brent", today, today, drivers=driver)
     assert list_alarms(check_on(tmp_path, today).query("check == 'freshness'")) == expected
+
+
+def test_as_of_hides_prices_that_were_not_yet_released(workspace_root):
+    factors = np.where(BRENT.index > "2015-11-23", 1.2, 1)
+    write_data(workspace_root, SERIES | {"brent": BRENT * factors}, until="2015-12-04")
+    before, after = (api.monitor(dt.date(2015, 12, day)).set_index("check") for day in (1, 2))
+    assert "the last price is of 2015-11-23" in before.loc[["freshness"], "detail"].iloc[0]
+    assert [table.loc["exceedance", "alarm"] for table in (before, after)] == [False, True]
+
+
+@pytest.mark.parametrize(("standard_error", "miss_count", "expected"), [(1.0, 0, "ok"), (0.2, 10, "alarm")])
+def test_nowcasts_are_checked_against_their_standard_errors(tmp_path, standard_error, miss_count, expected):
+    def add_nowcast_error(table):
+        errors = table["origin"].dt.day_of_year % 2  # 1 on 10 of the 20 days
+        return table.assign(last=table["last"] + errors, nowcast_error=standard_error)
+
+    make_workspace(tmp_path, with_database=False)
+    fill_ledger(tmp_path, "brent", "2015-10-26", "2015-11-20", transform=add_nowcast_error)
+    result = check_on(tmp_path, "2015-11-20").set_index("check").loc["nowcast"]
+    assert (result["status"], result["detail"].split(" nowcasts")[0]) == (expected, f"{miss_count} of 20")
+
+
+@pytest.mark.parametrize(("foresight", "expected"), [(0.5, "alarm"), (-0.5, "ok")])
+def test_challenger_is_compared_with_the_champion_on_issued_forecasts(tmp_path, foresight, expected):
+    def shift_towards_outcome(table):
+        shift = foresight * (table["actual"] - table["last"]).fillna(0)
+        return table.assign(model="other", **{name: table[name] + shift for name in QUANTILE_COLUMNS})
+
+    make_workspace(tmp_path, with_database=False)
+    fill_ledger(tmp_path, "brent", "2015-10-12", "2015-11-20")
+    fill_ledger(
+        tmp_path, "brent", "2015-10-26", "2015-11-20", transform=shift_towards_outcome, alias="challenger"
+    )
+    losses = []
+    for path in ("challenger/brent-2015.csv", "brent-2015.csv"):
+        rows = pd.read_csv(tmp_path / "ledger" / path).query(
+            "horizon == 1 and '2015-10-26' <= origin < '2015-11-20'"
+        )
+        errors = BRENT[rows["target"]].to_numpy()[:, None] - rows[[f"q{p:g}" for p in PERCENTILES]].to_numpy()
+        losses.append(np.maximum(errors * PERCENTILES, errors * (PERCENTILES - 1)).mean())
+    result = check_on(tmp_path, "2015-11-20").set_index("check").loc["challenger"]
+    assert result["status"] == expected
+    assert result["detail"].startswith("over 19 one-step outcomes")
+    assert result["detail"].endswith(f"is {losses[0] / losses[1]:.3f} of garch's")
+
+    champion, challenger = (
+        Version("name", number, "", "", {"market": "brent", "model": model, "recipe": f"{model} id"})
+        for number, model in ((2, "garch"), (1, "other"))
+    )
+    context = create_context(directory=tmp_path)
+    record = load_live_records(context, RegisteredModel("name", champion, challenger))["other id"]
+    assert (record.p_better < 0.01, record.p_worse < 0.01) == (foresight > 0, foresight < 0)
+    assert load_live_records(context, RegisteredModel("name", champion, replace(challenger, number=3))) == {}
 
 
 def test_march_2020_raises_alarms_from_its_first_day(real_data, tmp_path, monkeypatch):

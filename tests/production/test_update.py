@@ -1,5 +1,6 @@
 import datetime as dt
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -175,6 +176,24 @@ def test_new_market_without_a_champion_is_named(workspace_root, capsys):
     assert "jet has no champion, so it is not forecast. Run `dvc repro`." in capsys.readouterr().err
 
 
+def test_challenger_is_recorded_in_shadow_and_its_failure_raises_no_alarm(workspace_root, capsys):
+    write_data(workspace_root, until="2015-11-23")
+    run_update("2015-11-23")
+    shadow = pd.read_csv(workspace_root / "ledger" / "challenger" / "brent-2015.csv").query("horizon == 1")
+    assert shadow[["origin", "model"]].to_numpy().tolist() == [
+        ["2015-11-20", "no_change"],
+        ["2015-11-23", "no_change"],
+    ]
+    assert set(pd.read_csv(workspace_root / "ledger" / "brent-2015.csv")["model"]) == {"garch"}
+
+    registry = open_registry(workspace_root)
+    shutil.rmtree(registry.get_model_directory(registry.get_version("oilcast-brent-daily", 2)))
+    write_data(workspace_root, until="2015-11-24")
+    result = run_update("2015-11-24")
+    assert (list_alarms(result), result.ledger_line_count) == ([], 4)
+    assert "the challenger no_change is not recorded" in capsys.readouterr().err
+
+
 def test_earlier_data_is_an_alarm_and_is_not_recorded(workspace_root):
     write_data(workspace_root, until="2015-11-19")
     assert ["all", "ledger"] in list_alarms(run_update("2015-11-20"))
@@ -209,7 +228,7 @@ def test_killed_runs_record_the_forecast_once(workspace_root):
     assert run_update("2015-11-23").ledger_line_count == 0
     assert read_ledger_origins(workspace_root) == ["2015-11-20", "2015-11-23"]
     assert set(pd.read_csv(workspace_root / "outputs" / "forecast.csv")["origin"]) == {"2015-11-23"}
-    assert [path.name for path in (workspace_root / "ledger").iterdir()] == ["brent-2015.csv"]
+    assert {path.name for path in workspace_root.glob("ledger/**/*.*")} == {"brent-2015.csv"}
 
 
 def test_overlapping_runs_record_the_forecast_once(workspace_root):

@@ -22,14 +22,18 @@ from oilcast.tracking.versions import EVENT_TAG_PREFIX, Alias, Decision, Promoti
 
 
 def register_version(
-    registry: Registry, artifact: ModelArtifact, model_directory: Path, run_id: str, tags: Mapping[str, str]
+    registry: Registry,
+    artifact: ModelArtifact,
+    model_directory: Path,
+    run_id: str,
+    tags: Mapping[str, str],
 ) -> Version:
     """Upload a saved model as a new version, without an alias."""
     client, name = registry.store.client, registry.get_name(tags["market"], artifact.sampling)
     if not client.search_registered_models(f"name = '{name}'"):
         description = (
             f"Forecasts the distribution of {tags['market']}'s {tags['sampling']} price. "
-            "The alias `champion` issues the forecasts; `challenger` is the gate's runner-up, which runs in shadow."
+            "The alias `champion` issues the forecasts; `challenger` runs in shadow."
         )
         client.create_registered_model(name, registry.get_owner_tags(), description)
     experiment_id = registry.store.get_experiment_id(tags["market"])

@@ -17,10 +17,11 @@ from oilcast.markets.periods import DAY, STALE_DAYS, infer_period, to_days
 from oilcast.params import BENCHMARKS
 from oilcast.params.production import MonitorParams
 from oilcast.params.series import SeriesParams
+from oilcast.production.monitoring.outcomes import MIN_OUTCOMES, LiveRecord
 
 type Status = Literal["ok", "alarm", "not enough data"]
 
-MIN_OUTCOMES = 10
+NOWCAST_ERROR_LIMIT, NOWCAST_MISS_RATE = 2, 0.05  # in standard errors, and the expected rate beyond them
 COVERAGE_COLUMNS = {0.8: "covered_80", 0.95: "covered_95"}
 LOWER_BOUND, UPPER_BOUND, RANGE_LABEL = "q0.001", "q0.999", "99.8% range"
 RECENT_PERIOD = pd.Timedelta(days=7)  # one weekly release of prices
@@ -107,6 +108,43 @@ def check_futures(forecasts: pd.DataFrame, nowcast: pd.Series) -> CheckResult:
         )
     implied_prices = nowcast.reindex(rows["target"], method="ffill").set_axis(rows.index)
     return _compare_with_range("futures", rows, implied_prices, "futures-implied price")
+
+
+def check_nowcast(forecasts: pd.DataFrame, params: MonitorParams) -> Iterator[CheckResult]:
+    """Alarm if too many issued nowcasts missed the price that was published later: a binomial test.
+
+    The nowcasts between two releases share their error, so only the last of them counts.
+    """
+    from scipy.special import bdtrc
+
+    nowcasts = forecasts[(forecasts["issued_error"] > 0) & (forecasts["sampling"] == "daily")]
+    if nowcasts.empty:
+        return
+    rows = nowcasts.dropna(subset="origin_price").drop_duplicates("observed_date", keep="last")
+    if len(rows := rows.tail(params.window)) < MIN_OUTCOMES:
+        yield CheckResult("nowcast", "not enough data", f"{len(rows)} of {MIN_OUTCOMES} releases")
+        return
+    errors = rows["origin_price"] - rows["last"]
+    miss_count = int((errors.abs() > NOWCAST_ERROR_LIMIT * rows["issued_error"]).sum())
+    detail = (
+        f"{miss_count} of {len(rows)} nowcasts missed by over {NOWCAST_ERROR_LIMIT} standard errors "
+        f"({NOWCAST_MISS_RATE:.0%} expected); the mean absolute error is {errors.abs().mean():.3g}"
+    )
+    pvalue = bdtrc(miss_count - 1, len(rows), NOWCAST_MISS_RATE)
+    yield CheckResult("nowcast", to_status(pvalue < params.significance), detail)
+
+
+def check_challenger(record: LiveRecord, params: MonitorParams) -> CheckResult:
+    """Alarm if the challenger's issued forecasts were significantly better than the champion's."""
+    name = f"{record.model} (version {record.version})"
+    if record.outcome_count < MIN_OUTCOMES:
+        detail = f"{name} has {record.outcome_count} of {MIN_OUTCOMES} outcomes"
+        return CheckResult("challenger", "not enough data", detail)
+    detail = (
+        f"over {record.outcome_count} one-step outcomes, the CRPS of {name} is {record.crps_ratio:.3f} "
+        f"of {record.champion_model}'s"
+    )
+    return CheckResult("challenger", to_status(record.p_better < params.significance), detail)
 
 
 def select_independent_outcomes(forecasts: pd.DataFrame, window: int) -> pd.DataFrame:

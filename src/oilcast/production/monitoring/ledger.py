@@ -1,11 +1,13 @@
-"""The ledger: an append-only CSV record of issued forecasts, one file for each market and year of origin."""
+"""The ledger: an append-only CSV record of issued forecasts, one file for each market and year of origin.
+
+The challengers' forecasts have files of the same format in ledger/challenger/.
+"""
 
 import csv
 import datetime as dt
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -15,6 +17,7 @@ from oilcast.errors import OilcastError
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.runtime.console import print_note
 from oilcast.runtime.files import hash_values, write_atomic
+from oilcast.tracking.versions import Alias
 from oilcast.workspace.paths import Workspace
 
 FORMAT_1_TYPES = {
@@ -32,21 +35,26 @@ COLUMN_TYPES = FORMAT_1_TYPES | {
     **dict.fromkeys(["fitted_until", "observed_date"], pa.date32()),
     **dict.fromkeys(["observed_price", "curve", "confidence"], pa.float64()),
     **dict.fromkeys(["var_long", "es_long", "var_short", "es_short"], pa.float64()),
+    "nowcast_error": pa.float64(),
 }
 LEDGER_COLUMNS = list(COLUMN_TYPES)
+RELEASED_HEADERS = (list(FORMAT_1_TYPES), LEDGER_COLUMNS[:-1])
 HEADER = ",".join(LEDGER_COLUMNS).encode() + b"\n"
 FILE_NAME_PATTERN = re.compile(r"(?P<market>\w+)-(?P<year>\d{4})\.csv")
 
 
 class DamagedLedgerError(OilcastError):
     def __init__(self, path: Path, cause: str) -> None:
+        name = "/".join(path.parts[-2 if path.parent.name == "ledger" else -3 :])
         super().__init__(
             f"Cannot read {path}: {cause} To recover, restore the file from a backup or with "
-            f"`git checkout -- ledger/{path.name}`, or move it out of ledger/ to start a new one."
+            f"`git checkout -- {name}`, or move it out of ledger/ to start a new one."
         )
 
 
-def append_to_ledger(workspace: Workspace, table: pd.DataFrame, issued: dt.datetime) -> int:
+def append_to_ledger(
+    workspace: Workspace, table: pd.DataFrame, issued: dt.datetime, alias: Alias = "champion"
+) -> int:
     """Append the live forecast table, and return the number of new lines.
 
     A task's rows are skipped if they repeat its last entry for that origin. A market is skipped if the
@@ -56,7 +64,7 @@ def append_to_ledger(workspace: Workspace, table: pd.DataFrame, issued: dt.datet
     with workspace.lock("ledger"):
         for market, rows in table.groupby("market", sort=False):
             origin = rows["origin"].max()
-            entries = read_ledger(workspace, str(market), origin.year, ["entry", "sampling", "origin"])
+            entries = read_ledger(workspace, str(market), origin.year, ["entry", "sampling", "origin"], alias)
             if len(entries) and (latest_origin := entries["origin"].max()) > origin:
                 print_note(
                     f"{market}: the forecast from {origin.date()} is not recorded, "
@@ -64,10 +72,10 @@ def append_to_ledger(workspace: Workspace, table: pd.DataFrame, issued: dt.datet
                 )
                 continue
             if lines := _format_new_lines(rows, entries[entries["origin"] == origin], issued):
-                path = workspace.ledger / f"{market}-{origin.year}.csv"
+                path = _get_directory(workspace, alias) / f"{market}-{origin.year}.csv"
                 new_contents[path] = _read_in_current_format(path) + lines
                 line_count += lines.count(b"\n")
-        for temporary_file in workspace.ledger.glob(".*.tmp"):  # left by a killed process
+        for temporary_file in workspace.ledger.rglob(".*.tmp"):  # left by a killed process
             temporary_file.unlink()
         for path, content in new_contents.items():
             write_atomic(path, content)
@@ -90,25 +98,30 @@ def read_ledger(
     market: str | None = None,
     first_year: int | None = None,
     columns: Sequence[str] | None = None,
+    alias: Alias = "champion",
 ) -> pd.DataFrame:
     """The rows in order of issue within each market. Columns that an older file lacks are empty."""
     columns = list(columns or LEDGER_COLUMNS)
     schema = pa.schema({name: COLUMN_TYPES[name] for name in columns})
-    tables = [_read_file(path, columns) for path in list_ledger_files(workspace, market, first_year)]
+    tables = [_read_file(path, columns) for path in list_ledger_files(workspace, market, first_year, alias)]
     return pa.concat_tables(tables or [schema.empty_table()]).to_pandas(date_as_object=False)
 
 
 def list_ledger_files(
-    workspace: Workspace, market: str | None = None, first_year: int | None = None
+    workspace: Workspace, market: str | None = None, first_year: int | None = None, alias: Alias = "champion"
 ) -> list[Path]:
     return [
         path
-        for path in sorted(workspace.ledger.glob("*.csv"))
+        for path in sorted(_get_directory(workspace, alias).glob("*.csv"))
         if (match := FILE_NAME_PATTERN.fullmatch(path.name))
         and market in (None, match["market"])
         and int(match["year"]) >= (first_year or 0)
         and path.stat().st_size
     ]
+
+
+def _get_directory(workspace: Workspace, alias: Alias) -> Path:
+    return workspace.ledger if alias == "champion" else workspace.ledger / alias
 
 
 def _format_new_lines(table: pd.DataFrame, entries: pd.DataFrame, issued: dt.datetime) -> bytes:
@@ -139,7 +152,7 @@ def _read_header(path: Path) -> list[str]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         line = file.readline(2 * len(HEADER))
     names = next(csv.reader([line]))
-    if names in (LEDGER_COLUMNS, list(FORMAT_1_TYPES)):
+    if names in (LEDGER_COLUMNS, *RELEASED_HEADERS):
         return names
     if re.search(r"[;\t\ufffd]", line):
         cause = "it is not comma-separated UTF-8 text, as happens when a spreadsheet program saves it."
@@ -151,7 +164,7 @@ def _read_header(path: Path) -> list[str]:
 def _read_file(path: Path, columns: list[str]) -> pa.Table:
     header, invalid_rows = _read_header(path), []
 
-    def record_invalid_row(row: Any) -> str:
+    def record_invalid_row(row: pyarrow.csv.InvalidRow) -> str:
         invalid_rows.append(row)
         return "error"
 

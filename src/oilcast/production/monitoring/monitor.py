@@ -3,7 +3,6 @@
 import datetime as dt
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -13,22 +12,24 @@ from oilcast.context import Context
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import FitError, OilcastError
 from oilcast.evaluation.metrics import crps
-from oilcast.features.builder import build_live_history, list_markets, list_samplings
+from oilcast.features.builder import build_live_history, list_markets
 from oilcast.features.history import History
 from oilcast.forecasting.specification import NO_FEATURES, ModelSpec
-from oilcast.forecasting.table import HORIZONS, QUANTILE_COLUMNS
-from oilcast.forecasting.targets import SPAN_COLUMNS, LiveSampling, build_targets
-from oilcast.markets.periods import to_days
+from oilcast.forecasting.targets import SPAN_COLUMNS
 from oilcast.params import BENCHMARKS
 from oilcast.production.monitoring import checks
 from oilcast.production.monitoring.checks import CheckResult
-from oilcast.production.monitoring.ledger import list_ledger_files, read_ledger
+from oilcast.production.monitoring.ledger import list_ledger_files
+from oilcast.production.monitoring.outcomes import (
+    FORECAST_KEY,
+    LOOKBACK_YEARS,
+    MIN_OUTCOMES,
+    attach_outcomes,
+    compute_live_record,
+    read_forecasts,
+)
 from oilcast.runtime.executors import run_serially
 
-# Earlier years of the ledger that are read: enough for the longest horizon, and a bound on the daily cost.
-LOOKBACK_YEARS = 2
-FORECAST_KEY = ["sampling", "origin", "horizon"]
-FORECAST_COLUMNS = [*FORECAST_KEY, "target", "last", "drivers", *QUANTILE_COLUMNS]
 CHECK_COLUMNS = ["market", "sampling", "check", "alarm", "detail", "horizon", "status"]
 
 
@@ -42,8 +43,7 @@ def run_checks(context: Context, as_of: dt.date | None = None) -> list[CheckResu
     for market in list_markets(snapshot, context.params):
         if len(prices := snapshot[market]) < 2:
             continue
-        ledger = read_ledger(workspace, market, prices.index[-1].year - LOOKBACK_YEARS, FORECAST_COLUMNS)
-        if len(ledger := ledger[ledger["origin"] <= pd.Timestamp(today)]):
+        if len(ledger := read_forecasts(context, market, today, prices.index[-1].year)):
             results += [
                 replace(item, market=market)
                 for item in _check_market(context, snapshot, market, ledger, today)
@@ -59,25 +59,6 @@ def run_checks(context: Context, as_of: dt.date | None = None) -> list[CheckResu
 def build_check_table(results: Iterable[CheckResult]) -> pd.DataFrame:
     rows = [{"alarm": item.status == "alarm", **asdict(item)} for item in results]
     return pd.DataFrame(rows, columns=CHECK_COLUMNS).astype({"horizon": "Int64", "alarm": bool})
-
-
-def attach_outcomes(ledger: pd.DataFrame, history: History) -> pd.DataFrame:
-    """The first forecast of each origin and horizon, with `actual`, `origin_price` and its target's span."""
-    forecasts, targets = ledger.drop_duplicates(FORECAST_KEY).sort_values("origin", kind="stable"), []
-    for sampling, rows in forecasts[FORECAST_KEY].groupby("sampling"):
-        origin_indices = np.flatnonzero(np.isin(history.dates, to_days(rows["origin"])))
-        if len(origin_indices) and (sampling in list_samplings(history) or sampling not in HORIZONS):
-            horizons = rows["horizon"].unique().tolist()
-            targets.append(build_targets(history, cast(LiveSampling, sampling), horizons, origin_indices))
-    if not targets:
-        return forecasts.assign(actual=np.nan).reset_index(drop=True)
-    outcomes = pd.concat(targets).rename(columns={"last": "origin_price", "target": "outcome_date"})
-    forecasts = forecasts.merge(outcomes, how="left", on=FORECAST_KEY)
-    # An unplanned closure delays a daily outcome. An average is only ever scored on its issued period.
-    is_valid = (forecasts["sampling"] == "daily") | (forecasts["outcome_date"] == forecasts["target"])
-    actual = forecasts["actual"].where(is_valid)
-    target = forecasts["outcome_date"].where(actual.notna(), forecasts["target"])
-    return forecasts.assign(actual=actual, target=target)
 
 
 def compute_benchmark_losses(context: Context, history: History, outcomes: pd.DataFrame) -> pd.DataFrame:
@@ -122,9 +103,15 @@ def _check_market(
     yield checks.check_futures(forecasts, live_history.frame["price"].iloc[len(history) :])
     yield checks.check_drift(live_history, get_cutoff(int(get_year(history.dates[-1]))), drivers)
 
+    yield from checks.check_nowcast(forecasts, params.monitor)
+    challenger_rows = read_forecasts(context, market, today, history.frame.index[-1].year, "challenger")
+    if len(challenger_rows) and challenger_rows["origin"].max() == last_origin:
+        record = compute_live_record(ledger, challenger_rows, history, params.monitor.window)
+        yield checks.check_challenger(record, params.monitor)
+
     outcomes = checks.select_independent_outcomes(forecasts, params.monitor.window)
     outcome_counts = outcomes.groupby(["sampling", "horizon"])["actual"].transform("size")
-    losses = compute_benchmark_losses(context, history, outcomes[outcome_counts >= checks.MIN_OUTCOMES])
+    losses = compute_benchmark_losses(context, history, outcomes[outcome_counts >= MIN_OUTCOMES])
     tasks = [
         (str(sampling), horizon)
         for sampling, horizons in ledger.groupby("sampling", sort=False)["horizon"]
