@@ -37,7 +37,7 @@ lint: $(VENV)/.dev
 
 # The site keeps the repository's layout, so that one link works in both.
 docs: $(VENV)/.dev  ## Regenerate the page of commands, and build the manual as a site in build/site
-	$(RUN)/typer oilcast.cli.main utils docs --name oilcast --title Commands --output docs/commands.md
+	$(RUN)/python -m tools.commands_page
 	rm -rf build/manual && mkdir -p build/manual
 	cp -R README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs build/manual
 	$(RUN)/zensical build --clean --strict

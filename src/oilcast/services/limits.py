@@ -102,7 +102,7 @@ def _iter_delta_uses(request: BookRequest, limits: LimitParams) -> Iterator[Limi
 
 
 def _iter_coverage_uses(request: BookRequest, limits: tuple[CoverageLimit, ...]) -> Iterator[LimitUse]:
-    """Each limit applies to the months after the previous limit's. The running month counts as the first."""
+    """Each limit starts after the previous one. The running month counts as one month ahead."""
     if not limits:
         return
     from oilcast.services.budget import compute_coverage
