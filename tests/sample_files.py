@@ -6,7 +6,7 @@ import zipfile
 
 import openpyxl
 
-from oilcast.data.parsing.reader import read_content
+from oilcast.data.parsing.reader import parse_series
 from oilcast.params.series import SeriesParams
 
 EXPECTED = {"2024-01-12": 72.68, "2024-01-16": 72.4, "2024-01-17": 1072.56}
@@ -15,7 +15,7 @@ ROWS = [(dt.date.fromisoformat(date), value) for date, value in EXPECTED.items()
 
 def parse_content(content, name="prices", **options):
     content = content.encode() if isinstance(content, str) else content
-    return read_content(content, name, SeriesParams(**options), exact=True)
+    return parse_series(content, name, SeriesParams(**options), exact=True)
 
 
 def read_values(content, name="prices", **options):

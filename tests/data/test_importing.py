@@ -46,7 +46,7 @@ def test_new_market_adds_one_line_to_params(
     make_random_walk().to_frame("Bid").assign(Ask=1.0).to_excel(path)
     lines_before = params_path.read_text().splitlines()
     output = run_data_command("add", "gasoil", path, "--column", "Bid", "--calendar", "uk")
-    assert "'Bid': 600 daily values" in output and "data/gasoil.xlsx as a market" in output
+    assert "'Bid': 600 daily values" in output and "data/gasoil.csv as a market" in output
     assert "--unit" in output
 
     lines = params_path.read_text().splitlines()
@@ -58,7 +58,7 @@ def test_new_market_adds_one_line_to_params(
         assert repo.status("data.dvc") == {}
     assert run_data_command("list").splitlines()[2].split()[:5] == [
         "gasoil",
-        "gasoil.xlsx",
+        "gasoil.csv",
         "market",
         "daily",
         "600",

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from oilcast.data.parsing.curves import read_curve_table
-from oilcast.data.parsing.reader import read_content, read_series
+from oilcast.data.parsing.reader import parse_series, read_series
 from oilcast.data.snapshot import load_snapshot
 from oilcast.data.storage.directory import get_vintages_path
-from oilcast.data.storage.store import plan_curve_update, plan_series_update, write_update
+from oilcast.data.storage.store import plan_update, write_update
 from oilcast.errors import OilcastError
 from oilcast.params import load_params
 from oilcast.workspace.paths import Workspace
@@ -27,8 +27,8 @@ def store_series(workspace):
 
     def store_values(name, values, mode="fetch", today=None):
         spec, today = PARAMS.get_series(name), today or values.index[-1].date() + dt.timedelta(1)
-        parsed = read_content(values.to_csv().encode(), name, spec)
-        update = plan_series_update(workspace.data, name, parsed, spec, today, mode)
+        parsed = parse_series(values.to_csv().encode(), name, spec)
+        update = plan_update(workspace.data, name, parsed, PARAMS, today, mode)
         write_update(workspace, update)
         return update
 
@@ -169,8 +169,8 @@ def test_released_vintages_accumulate(workspace, load):
     rows += ["2024-03-01,2024-04-05,12", "2024-04-01,2024-05-06,13"]
     spec = PARAMS.get_series("ets")
     for lines, expected in ((rows[:2], True), (rows[2:], True), (rows, False)):
-        parsed = read_content("\n".join(["date,release_date,value", *lines]).encode(), "ets", spec)
-        update = plan_series_update(workspace.data, "ets", parsed, spec, TODAY)
+        parsed = parse_series("\n".join(["date,release_date,value", *lines]).encode(), "ets", spec)
+        update = plan_update(workspace.data, "ets", parsed, PARAMS, TODAY)
         write_update(workspace, update)
         assert update.changed == expected
     assert load()["ets"].tolist() == [10, 11, 12, 13]
@@ -183,8 +183,8 @@ def test_fetched_curve_keeps_expired_contracts_and_its_past(make_random_walk, st
 
     def store_curve(symbols, last_date, mode="fetch", shift=0.0):
         table = pd.DataFrame({symbol: spot[:last_date] + ord(symbol[2]) % 5 + shift for symbol in symbols})
-        update = plan_curve_update(
-            workspace.data, "wti", [read_curve_table(table.round(2))], PARAMS, TODAY, mode
+        update = plan_update(
+            workspace.data, "wti_curve", read_curve_table(table.round(2)), PARAMS, TODAY, mode
         )
         write_update(workspace, update)
         return update

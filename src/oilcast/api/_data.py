@@ -11,8 +11,9 @@ import pandas as pd
 
 from oilcast.environment import create_context
 from oilcast.errors import OilcastError
+from oilcast.markets.definitions import ExpiryRule, HolidayCalendar, Release, Unit
 from oilcast.params import Params
-from oilcast.params.series import ExpiryRule, Release, SeriesParams, Transform, Unit
+from oilcast.params.series import Role, SeriesParams, Transform
 
 if TYPE_CHECKING:
     from oilcast.context import DataSource
@@ -80,14 +81,14 @@ def add_data(
     *,
     correct: bool = False,
     replace: bool = False,
-    role: Literal["market", "driver", "both"] | None = None,
+    role: Role | None = None,
     column: str | int | None = None,
     date_order: Literal["dmy", "mdy", "ymd"] | None = None,
     decimal: Literal["point", "comma"] | None = None,
     transform: Transform | None = None,
     lag: int | None = None,
     stale: int | None = None,
-    calendar: Literal["us", "uk", "none"] | None = None,
+    calendar: HolidayCalendar | None = None,
     unit: Unit | None = None,
     release: Release | None = None,
     futures: str | None = None,
@@ -101,8 +102,7 @@ def add_data(
     stored values are discarded. The other arguments are keys of the series' entry in params.yaml.
     """
     from oilcast.data.snapshot import load_snapshot
-    from oilcast.data.storage.importing import apply_import, plan_import
-    from oilcast.data.storage.inputs import encode_object
+    from oilcast.data.storage.importing import import_source
     from oilcast.workspace.versioning import require_pulled_data, track_data
 
     if correct and replace:
@@ -110,29 +110,21 @@ def add_data(
     options = {"role": role, "column": column, "date_order": date_order, "decimal": decimal}
     options |= {"transform": transform, "lag": lag, "stale": stale, "calendar": calendar, "unit": unit}
     options |= {"release": release, "futures": futures, "expiry": expiry, "front_month": front_month}
-    content = encode_object(source) if isinstance(source, pd.Series | pd.DataFrame) else Path(source)
-    context = create_context()
-    workspace = context.require_workspace()
+    options = {
+        key: value for key, value in {**options, "accept": accept or None}.items() if value is not None
+    }
+    context, mode = create_context(), "replace" if replace else "correct" if correct else "add"
+    workspace, source = context.require_workspace(), Path(source) if isinstance(source, str) else source
     with workspace.lock("data"):
         require_pulled_data(workspace.root)
-        plan = plan_import(
-            workspace,
-            name,
-            content,
-            {**options, "accept": accept or None},
-            context.today,
-            "replace" if replace else "correct" if correct else "add",
-        )
-        path = apply_import(workspace, plan)
+        result = import_source(workspace, name, source, options, context.today, mode)
         track_data(workspace.root)
-    spec = plan.params.get_series(name) if name in plan.params.series else None
-    models: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    params, update = result.params, result.update
+    spec, models, notes = params.get_series(name) if name in params.series else None, (), ()
     if spec is None or spec.is_driver:
-        models, notes = _find_models_using(
-            name, load_snapshot(workspace.data, plan.params, context.today), plan.params
-        )
-    return AddedData(path, plan.update.changed, plan.update.summary, spec, models, plan.notes, notes)
+        models, notes = _find_models_using(name, load_snapshot(workspace.data, params, context.today), params)
+    notes = (*update.notes, *notes)
+    return AddedData(result.path, update.changed, update.summary, spec, models, result.notes, notes)
 
 
 def list_data(data: DataSource | None = None) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import typer
 
 from oilcast.cli.options import Data, Format
 from oilcast.cli.output import Out, emit_table
+from oilcast.markets.definitions import ExpiryRule, HolidayCalendar, Release, Unit
 from oilcast.runtime.console import print_note
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ def fetch_data(
 
 @app.command("add")
 def add_data(
+    invocation: typer.Context,
     name: Annotated[
         str, typer.Argument(description="The series' name, or MARKET_curve for futures settlements.")
     ],
@@ -72,7 +74,7 @@ def add_data(
         bool, typer.Option("--replace", description="Discard the stored series instead of merging.")
     ] = False,
     role: Annotated[
-        Literal["market", "driver", "both"] | None,
+        Literal["market", "driver", "both", "reference"] | None,
         typer.Option(description="A new series is a market by default."),
     ] = None,
     column: Column = None,
@@ -88,23 +90,16 @@ def add_data(
         int | None, typer.Option(ge=0, description="Days until a driver's value is published.")
     ] = None,
     stale: Annotated[int | None, typer.Option(ge=1, description="Days that it then stays in use.")] = None,
-    calendar: Annotated[
-        Literal["us", "uk", "none"] | None, typer.Option(description="A market's holidays.")
-    ] = None,
-    unit: Annotated[
-        Literal["usd/bbl", "usd/gal", "usd/mmbtu", "usd/t"] | None,
-        typer.Option(description="A market's unit."),
-    ] = None,
+    calendar: Annotated[HolidayCalendar | None, typer.Option(description="A market's holidays.")] = None,
+    unit: Annotated[Unit | None, typer.Option(description="A market's unit.")] = None,
     release: Annotated[
-        Literal["same_day", "eia_weekly"] | None,
-        typer.Option(description="The schedule on which values appear."),
+        Release | None, typer.Option(description="The schedule on which values appear.")
     ] = None,
     futures: Annotated[
         str | None, typer.Option(description="The market whose curve this one follows.")
     ] = None,
     expiry: Annotated[
-        Literal["cl", "brent", "ho", "rb", "ng", "gasoil"] | None,
-        typer.Option(description="The expiry rule of the market's futures."),
+        ExpiryRule | None, typer.Option(description="The expiry rule of the market's futures.")
     ] = None,
     front_month: Annotated[
         bool,
@@ -122,26 +117,9 @@ def add_data(
     """Validate a file, merge it into data/, and record it in params.yaml and data.dvc."""
     from oilcast import api
 
-    result = api.add_data(
-        name,
-        file,
-        correct=correct,
-        replace=replace,
-        role=role,
-        column=column,
-        date_order=date_order,
-        decimal=decimal,
-        transform=transform,
-        lag=lag,
-        stale=stale,
-        calendar=calendar,
-        unit=unit,
-        release=release,
-        futures=futures,
-        expiry=expiry,
-        front_month=front_month or None,
-        accept=[timestamp.date() for timestamp in accept or ()],
-    )
+    options = {key: value for key, value in invocation.params.items() if key not in ("name", "file")}
+    options |= {"front_month": front_month or None, "accept": [time.date() for time in accept or ()]}
+    result = api.add_data(name, file, **options)
     print(*result.parsing_notes, *_describe_addition(name, result), *result.notes, sep="\n")
 
 
@@ -167,7 +145,7 @@ def show_file(
     file: File, column: Column = None, date_order: DateOrder = None, decimal: Decimal = None
 ) -> None:
     """Print a file as it is read: date,value, oldest first."""
-    from oilcast.data.parsing.reader import read_file
+    from oilcast.data.parsing.reader import parse_series
     from oilcast.params.series import SeriesParams
 
     spec = SeriesParams(column=column, date_order=date_order, decimal=decimal)
@@ -177,7 +155,7 @@ def show_file(
         rows = read_curve_table(file, spec)[["date", "contract", "settlement", "expiry"]]
         print(rows.dropna(axis="columns", how="all").to_csv(index=False, lineterminator="\n"), end="")
         return
-    parsed = read_file(file, spec, exact=True)
+    parsed = parse_series(file, file.stem, spec, exact=True)
     if sys.stderr.isatty():
         from oilcast.data.storage.importing import describe_parsing
 
@@ -198,10 +176,6 @@ def _describe_addition(name: str, result: AddedData) -> list[str]:
             "reference": "a reference series",
         }[spec.role]
     lines = [f"{'Added' if result.changed else 'Kept'} data/{result.path.name} as {usage}: {result.summary}."]
-    if " revised " in result.summary:
-        lines.append(
-            "Past forecasts and fits keep the first values. If those were wrong, repeat with --correct."
-        )
     if spec is None or spec.is_driver:
         models = ", ".join(result.models)
         lines.append(

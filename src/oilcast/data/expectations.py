@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from oilcast.data.snapshot import Snapshot, create_snapshot
-from oilcast.data.storage.inputs import open_directory
+from oilcast.data.storage.inputs import list_inputs
 from oilcast.data.storage.loading import InputLoader
 from oilcast.data.summary import summarize_inputs
 from oilcast.data.validation.evaluation import MAX_LISTED_FINDINGS, Evaluator, ValidationError
@@ -56,7 +56,7 @@ def validate_directory(
     directory: Path, params: Params, today: dt.date, evaluator: Evaluator = evaluate_expectations
 ) -> tuple[Snapshot, list[dict[str, Any]]]:
     """The snapshot, and a reproducible summary of each input. The error lists the findings of all inputs."""
-    loader = InputLoader(open_directory(directory, params, today), params, today, evaluator)
+    loader = InputLoader(*list_inputs(directory, params), params, today, evaluator)
     snapshot, errors = create_snapshot(loader), []
 
     def collect_findings(error: OilcastError) -> None:

@@ -1,18 +1,16 @@
 """The series and curves that a command works on."""
 
 import datetime as dt
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from oilcast.data.publication import compute_known_dates
-from oilcast.data.storage.inputs import Inputs, SeriesInput, open_directory, open_objects
+from oilcast.data.storage.directory import CURVE_SUFFIX
+from oilcast.data.storage.inputs import SeriesInput, list_inputs
 from oilcast.data.storage.loading import InputLoader, LazyMapping
 from oilcast.data.validation.timing import detect_lead
 from oilcast.data.vintages import apply_revisions
@@ -22,12 +20,9 @@ from oilcast.markets.definitions import EXCHANGE_RATES, INTEREST_RATE, list_exch
 from oilcast.markets.expiries import get_expiry_table
 from oilcast.markets.periods import infer_period
 from oilcast.markets.rolls import compute_roll_gaps
+from oilcast.notes import Note
 from oilcast.params import Params
 from oilcast.params.series import SeriesParams
-
-
-class SeriesLookup(Protocol):
-    def get_series(self, name: str) -> SeriesParams: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,9 +35,10 @@ class Snapshot(Mapping[str, pd.Series]):
     series: Mapping[str, pd.Series]
     curves: Mapping[str, Curve] = field(default_factory=dict)  # by market
     vintages: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)  # for the user; grows as inputs are first used
+    notes: list[Note] = field(default_factory=list)  # for the user; grows as inputs are first used
     files: Mapping[str, Path] = field(default_factory=dict)  # by NAME or MARKET_curve
     params: Params | None = None  # those it was validated with
+    mistimed_pairs: set[tuple[str, str]] = field(default_factory=set)  # drivers and markets in `notes`
 
     def __getitem__(self, name: str) -> pd.Series:
         return self.series[name]
@@ -91,7 +87,7 @@ class Snapshot(Mapping[str, pd.Series]):
         known_dates = compute_known_dates(self[name], spec, self.vintages.get(name), real_time)
         return np.minimum.accumulate(known_dates[::-1])[::-1]
 
-    def as_of(self, date: dt.date | np.datetime64, params: SeriesLookup, real_time: bool = False) -> Snapshot:
+    def as_of(self, date: dt.date | np.datetime64, params: Params, real_time: bool = False) -> Snapshot:
         """What was known at the end of `date`, with that year's revisions. For forecasts from `date` only."""
         day = np.datetime64(date, "D")
 
@@ -129,30 +125,26 @@ class Snapshot(Mapping[str, pd.Series]):
         lead = detect_lead(self[driver].to_numpy(), self.get_known_dates(driver, spec), self[market])
         if lead is None:
             return False
-        note = (
+        text = (
             f"{driver} is not used for {market}: {lead.format_reason(market)}. Correct the dates or raise "
             f"series.{driver}.lag (now {spec.lag}), or set series.{driver}.timing_verified: true "
             "if the lead is real."
         )
-        if not any(existing.startswith(note.partition(":")[0] + ":") for existing in self.notes):
-            self.notes.append(note)
+        if (driver, market) not in self.mistimed_pairs:
+            self.mistimed_pairs.add((driver, market))
+            self.notes.append(Note("misdated_driver", driver, "warning", text))
         return True
 
 
 def create_snapshot(loader: InputLoader) -> Snapshot:
-    inputs = loader.inputs
-    return Snapshot(loader.series, loader.curves, loader.vintages, inputs.notes, inputs.files, loader.params)
+    return Snapshot(loader.series, loader.curves, loader.vintages, loader.notes, loader.files, loader.params)
 
 
-def load_snapshot(source: Any, params: Params, today: dt.date) -> Snapshot:
+def load_snapshot(source: object, params: Params, today: dt.date) -> Snapshot:
     """From a directory or pandas objects. Each input is read and validated once, when it is first used."""
     if isinstance(source, Snapshot):
         return validate_snapshot(source, params, today)
-    if isinstance(source, str | os.PathLike):
-        return create_snapshot(
-            InputLoader(open_directory(Path(source).absolute(), params, today), params, today)
-        )
-    return create_snapshot(InputLoader(open_objects(source, params, today), params, today))
+    return create_snapshot(InputLoader(*list_inputs(source, params), params, today))
 
 
 def validate_snapshot(
@@ -164,16 +156,15 @@ def validate_snapshot(
     curves that are the same objects in both are not validated again.
     """
     trusted = Snapshot({}) if trusted is None else trusted
-    inputs = Inputs(
-        {
-            name: partial(SeriesInput, values, snapshot.vintages.get(name))
-            for name, values in snapshot.items()
-        },
-        {market: partial(snapshot.curves.__getitem__, market) for market in snapshot.curves},
-        dict(snapshot.files),
+    sources = {name: SeriesInput(values, snapshot.vintages.get(name)) for name, values in snapshot.items()}
+    curves = {market + CURVE_SUFFIX: curve for market, curve in snapshot.curves.items()}
+    loader = InputLoader(
+        {**sources, **curves},
         list(snapshot.notes),
+        params,
+        today,
+        trusted=trusted,
+        trusted_curves=trusted.curves,
     )
-    loaded = create_snapshot(
-        InputLoader(inputs, params, today, trusted=trusted, trusted_curves=trusted.curves)
-    )
-    return replace(loaded, series=dict(loaded.series), curves=dict(loaded.curves))
+    series, curves = dict(loader.series), dict(loader.curves)
+    return Snapshot(series, curves, loader.vintages, loader.notes, snapshot.files, params)

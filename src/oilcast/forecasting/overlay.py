@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oilcast.data.snapshot import Snapshot, validate_snapshot
+from oilcast.data.storage.merging import MergeError, overwrite_values, relabel_periods
 from oilcast.data.validation.timing import RECENT_LENGTH
 from oilcast.errors import OilcastError
 from oilcast.features.nowcast import list_proxy_sources
@@ -16,7 +17,7 @@ from oilcast.forecasting.specification import ModelSpec
 from oilcast.markets.calendars import Calendar
 from oilcast.markets.curves import Curve
 from oilcast.markets.expiries import get_expiry_table
-from oilcast.markets.periods import DAY, MONTH, STALE_DAYS, get_period_end, infer_period, to_days
+from oilcast.markets.periods import DAY, STALE_DAYS, get_period_end, infer_period, to_days
 from oilcast.params import Params
 from oilcast.params.series import SeriesParams
 
@@ -24,7 +25,7 @@ MAX_CLOSURE_DAYS = 3  # consecutive trading days without a price that a holiday 
 
 
 def list_input_names(model_spec: ModelSpec) -> set[str]:
-    """The series that a forecast can depend on: the recipe's, and those that can nowcast its market."""
+    """The series that a forecast can depend on: the model's, and those that can nowcast its market."""
     sources = list_proxy_sources(model_spec.market, model_spec.series[model_spec.market])
     return {*model_spec.series, *sources, *(f"{source}_futures" for source in sources)}
 
@@ -70,7 +71,7 @@ def apply_request(
         base,
         series={name: _truncate_series(values, origin) for name, values in series.items()},
         curves={
-            name: curve if curve.dates[-1] <= origin else curve.truncate_after(origin)
+            name: curve.truncate_after(origin)
             for name, curve in {**base.curves, **changes.curves}.items()
             if curve.dates[0] <= origin
         },
@@ -103,19 +104,14 @@ def _truncate_series(series: pd.Series, end: np.datetime64) -> pd.Series:
 
 def _merge_series(known: pd.Series, sent: pd.Series) -> pd.Series:
     """`known` itself if the request repeats its values, so that it is not validated again."""
-    period = infer_period(known)
-    # An average may be dated on any day of its period.
-    known_ends, sent_ends = (get_period_end(to_days(series.index), period) for series in (known, sent))
-    if (np.diff(sent_ends) < DAY).any():
-        raise OilcastError(f"{known.name} is {period}, and the request has two values for one period.")
-    row_indices = np.minimum(np.searchsorted(known_ends, sent_ends), len(known) - 1)
-    is_known = known_ends[row_indices] == sent_ends
-    if is_known.all() and np.array_equal(known.to_numpy()[row_indices], sent.to_numpy()):
-        return known
-    dates = np.concatenate([np.delete(known.index.to_numpy(), row_indices[is_known]), sent.index.to_numpy()])
-    values = np.concatenate([np.delete(known.to_numpy(), row_indices[is_known]), sent.to_numpy()])
-    order = np.argsort(dates, kind="stable")
-    return pd.Series(values[order], pd.DatetimeIndex(dates[order], name="date"), name=known.name)
+    if (period := infer_period(known)) != "daily":
+        try:
+            sent = relabel_periods(sent, known)
+        except MergeError:
+            raise OilcastError(
+                f"{known.name} is {period}, and the request has two values for one period."
+            ) from None
+    return overwrite_values(known, sent)
 
 
 def _validate_continuity(known: pd.Series, sent: pd.Series, spec: SeriesParams, is_market: bool) -> None:
@@ -149,17 +145,9 @@ def _validate_continuity(known: pd.Series, sent: pd.Series, spec: SeriesParams, 
 
 def _merge_curve(known: Curve | None, sent: Settlements, market: str, spec: SeriesParams) -> Curve:
     if known is not None:
-        expiry_table = known.expiry_table
-        row_indices, column_indices = np.nonzero(~np.isnan(known.settlements))
-        # A later entry for the same date and contract replaces an earlier one.
-        curve = Curve.from_rows(
-            np.concatenate([known.dates[row_indices], sent.dates]),
-            np.concatenate([known.first_months[row_indices] + column_indices * MONTH, sent.delivery_months]),
-            np.concatenate([known.settlements[row_indices, column_indices], sent.values]),
-            expiry_table,
-        )
+        curve = known.with_rows(*sent)
     elif spec.expiry:
-        curve = Curve.from_rows(sent.dates, sent.delivery_months, sent.values, get_expiry_table(spec.expiry))
+        curve = Curve.from_rows(*sent, get_expiry_table(spec.expiry))
     else:
         raise OilcastError(f"{market} has no futures curve, and no `expiry` rule in params.yaml.")
     expiries = curve.get_expiries(sent.delivery_months)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ import pandas as pd
 from oilcast.data.snapshot import Snapshot
 from oilcast.data.storage.directory import CURVE_SUFFIX
 from oilcast.errors import OilcastError, suggest_name
+from oilcast.markets.curves import Curve
 
 MAX_ROWS = 500_000
 REQUEST_COLUMNS = ("date", "value", "series", "contract")
@@ -25,8 +26,7 @@ DATE_PATTERN = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ][\d:.+\-Z]+)?", re.ASCII)
 CONTRACT_PATTERN = re.compile(r"\d{4}-(0[1-9]|1[0-2])", re.ASCII)
 
 
-@dataclass(frozen=True)
-class Settlements:
+class Settlements(NamedTuple):
     """One entry for each date and contract, sorted by date."""
 
     dates: np.ndarray
@@ -105,9 +105,12 @@ def build_request_rows(snapshot: Snapshot, date_count: int) -> pd.DataFrame:
         for name, values in snapshot.items()
     ]
     for market, curve in snapshot.curves.items():
-        rows = curve.to_frame().rename(columns={"settlement": "value"}).assign(series=market)
-        is_current = (rows["date"] == curve.dates[-1]) & (rows["expiry"] >= rows["date"])
-        tables.append(rows.loc[is_current, list(REQUEST_COLUMNS)].head(date_count))
+        last = slice(-1, None)
+        rows = Curve(
+            curve.dates[last], curve.first_months[last], curve.settlements[last], curve.expiry_table
+        ).to_frame()
+        rows = rows[rows["expiry"] >= rows["date"]].rename(columns={"settlement": "value"})
+        tables.append(rows.assign(series=market)[list(REQUEST_COLUMNS)].head(date_count))
     table = pd.concat(tables, ignore_index=True).fillna({"contract": ""})
     return table.assign(date=table["date"].dt.strftime("%Y-%m-%d"))
 

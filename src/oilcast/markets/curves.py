@@ -58,18 +58,23 @@ class Curve:
 
     def to_frame(self) -> pd.DataFrame:
         """Rows of date, contract (the delivery month as 'YYYY-MM'), settlement and expiry."""
-        row_indices, column_indices = np.nonzero(~np.isnan(self.settlements))
-        months = self.first_months[row_indices] + column_indices * MONTH
+        dates, months, settlements = self.to_rows()
         codes, month_numbers = pd.factorize(months.astype(int), sort=True)
         labels = pd.Index(month_numbers.astype("datetime64[M]").astype(str))
-        return pd.DataFrame(
-            {
-                "date": self.dates[row_indices],
-                "contract": labels.take(codes),
-                "settlement": self.settlements[row_indices, column_indices],
-                "expiry": self.get_expiries(months),
-            }
-        )
+        columns = {"date": dates, "contract": labels.take(codes), "settlement": settlements}
+        return pd.DataFrame(columns).assign(expiry=self.get_expiries(months))
+
+    def to_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each settlement's date, delivery month and value, sorted by the first two."""
+        row_indices, column_indices = np.nonzero(~np.isnan(self.settlements))
+        months = self.first_months[row_indices] + column_indices * MONTH
+        return self.dates[row_indices], months, self.settlements[row_indices, column_indices]
+
+    def with_rows(self, dates: np.ndarray, delivery_months: np.ndarray, settlements: np.ndarray) -> Curve:
+        """With these settlements added, each in place of any for the same date and contract."""
+        pairs = zip(self.to_rows(), (dates, delivery_months, settlements), strict=True)
+        dates, delivery_months, settlements = map(np.concatenate, pairs)
+        return Curve.from_rows(dates, delivery_months, settlements, self.expiry_table)
 
     def __len__(self) -> int:
         return len(self.dates)

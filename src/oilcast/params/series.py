@@ -79,7 +79,7 @@ def get_default_role(name: str, entry: SeriesParams | None) -> Role:
     if is_reference_name(name) and "transform" not in keys:
         return "reference"
     # With no entry the publication lag is unknown, so the series cannot be a driver.
-    if entry is None or (name in MARKETS and "transform" not in keys):
+    if entry is None or (name in MARKETS and keys and not keys & {"transform", "lag"}):
         return "market"
     is_known_driver = name in DEFAULT_URLS or name.endswith("_futures")
     return "market" if keys & MARKET_KEYS and not keys & DRIVER_KEYS and not is_known_driver else "driver"

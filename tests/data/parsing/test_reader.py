@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from sample_files import EXPECTED, ROWS, build_workbook, format_rows, read_values
 
-from oilcast.data.parsing.reader import NoValueColumnError, read_file, read_series
+from oilcast.data.parsing.reader import parse_series, read_series
+from oilcast.data.parsing.tables import NoValueColumnError
 from oilcast.errors import OilcastError
 from oilcast.params.series import SeriesParams
 
@@ -18,7 +19,7 @@ def test_real_files_match_expected_values(real_data, directory_name):
     assert expected_rows
     for expected in expected_rows:
         spec = SeriesParams(column=expected.get("options", "").removeprefix("--column ") or None)
-        series = read_file(real_data / directory_name / expected["file"], spec, exact=True).series
+        series = parse_series(real_data / directory_name / expected["file"], "x", spec, exact=True).series
         assert len(series) == int(expected["rows"]), expected["file"]
         assert series.index[[0, -1]].astype(str).tolist() == [expected["first_date"], expected["last_date"]]
         assert series.sum() == pytest.approx(float(expected["sum"]), abs=0.01), expected["file"]
@@ -40,7 +41,7 @@ def test_series_is_named_sorted_and_deduplicated(tmp_path):
     assert (series.name, series.index.name, series.dtype) == ("gasoil", "date", float)
     assert series.index.day.tolist() == [12, 16, 17]
     assert series.tolist() == [1, 0, 3]
-    assert read_file(path).missing_count == 1
+    assert parse_series(path, "x", SeriesParams()).missing_count == 1
 
 
 @pytest.mark.parametrize(
@@ -274,7 +275,7 @@ def test_sole_column_must_match_only_if_exact(tmp_path):
     path.write_text(format_rows("{d},{v}", header="date,value\n"))
     assert read_series(path, SeriesParams(column="GPRD")).tolist() == list(EXPECTED.values())
     with pytest.raises(OilcastError, match=r"gpr\.csv: The file has no column 'GPRD'"):
-        read_file(path, SeriesParams(column="GPRD"), exact=True)
+        parse_series(path, "x", SeriesParams(column="GPRD"), exact=True)
 
 
 def test_column_in_another_unit_does_not_match():

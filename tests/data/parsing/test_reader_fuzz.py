@@ -8,7 +8,7 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oilcast.data.parsing.reader import read_content
+from oilcast.data.parsing.reader import parse_series
 from oilcast.errors import OilcastError
 from oilcast.params.series import SeriesParams
 
@@ -50,7 +50,7 @@ TABLE = pd.DataFrame(
 
 def read_if_valid(content):
     try:
-        series = read_content(content, "x", SeriesParams()).series
+        series = parse_series(content, "x", SeriesParams()).series
     except OilcastError as error:
         assert str(error).isprintable()
         return None
@@ -115,7 +115,7 @@ def test_file_round_trips_or_is_rejected_as_ambiguous(
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([("Date", "Price"), *rows[:: -1 if newest_first else 1]])
     try:
-        series = read_content(text.getvalue().encode(), "x", SeriesParams()).series
+        series = parse_series(text.getvalue().encode(), "x", SeriesParams()).series
     except OilcastError as error:
         assert "order of day and month is ambiguous" in str(error)
     else:

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,15 +20,18 @@ from oilcast.data.parsing.columns import (
     split_by_series,
 )
 from oilcast.data.parsing.contracts import Contract, is_non_contract, parse_contracts, resolve_delivery_months
-from oilcast.data.parsing.formats import read_bytes
+from oilcast.data.parsing.formats import detect_suffix
 from oilcast.data.parsing.layout import Table
 from oilcast.data.parsing.observations import mask_filled_days, select_unique_rows
-from oilcast.data.parsing.reader import prefix_errors
 from oilcast.data.parsing.records import Records, read_date_column, read_records
+from oilcast.data.parsing.sheets import Content, Source, open_source, read_parquet_table, translate_errors
 from oilcast.data.parsing.tables import FileTables, read_tables
 from oilcast.errors import OilcastError
+from oilcast.markets.periods import to_days
 from oilcast.params.series import SeriesParams
 
+OWN_COLUMNS = ("date", "contract", "settlement", "expiry")
+OWN_CONTRACT = re.compile(r"\d{4}-(0[1-9]|1[0-2])")
 LABEL_EXAMPLES = "a position such as CL01 or M1, or a delivery month such as CLZ26 or 2026-12"
 IGNORED_NAME = f"{labels.SECONDARY_NAME}|{labels.BAR_FIELD_NAME}|{labels.DERIVED_NAME}|{labels.EXPIRY_NAME}"
 
@@ -45,7 +47,7 @@ class _Quotes:
     expiries: np.ndarray | None = None
 
 
-def read_curve_table(source: Path | bytes | pd.DataFrame, spec: SeriesParams | None = None) -> pd.DataFrame:
+def read_curve_table(source: Source, spec: SeriesParams | None = None) -> pd.DataFrame:
     """One row for each settlement, sorted by date and position on the curve.
 
     The columns are `date`, `contract` (the label), `rank` (1 for the front month; 0 if labels name months),
@@ -53,11 +55,9 @@ def read_curve_table(source: Path | bytes | pd.DataFrame, spec: SeriesParams | N
     absent). `spec.column` selects a product, a sheet or a price column.
     """
     spec = spec or SeriesParams()
-    with prefix_errors(source):
-        if isinstance(source, pd.DataFrame):
-            content = source.to_csv(index=not pd.api.types.is_integer_dtype(source.index)).encode()
-        else:
-            content = source if isinstance(source, bytes) else read_bytes(source)
+    with open_source(source) as content:
+        if (table := _read_own_table(content)) is not None:
+            return table
         file_tables = read_tables(content, spec)
         columns = list_columns(file_tables)
         if file_tables.unreadable_sheets and spec.column is None:
@@ -68,6 +68,23 @@ def read_curve_table(source: Path | bytes | pd.DataFrame, spec: SeriesParams | N
             file_tables, columns, spec
         )
         return _build_curve_table(quotes)
+
+
+def _read_own_table(content: Content) -> pd.DataFrame | None:
+    """Rows as `Curve.to_frame` gives them and the store writes them, which need no inference."""
+    if isinstance(content, bytes):
+        if detect_suffix(content) != ".parquet":
+            return None
+        with translate_errors(".parquet"):
+            content = read_parquet_table(content).to_pandas()
+    if "".join(dtype.kind for dtype in content.dtypes) != "MOfM" or tuple(content) != OWN_COLUMNS:
+        return None
+    codes, names = pd.factorize(content["contract"], sort=True, use_na_sentinel=False)
+    is_sorted = (np.diff(to_days(content["date"]).astype(int) * len(names) + codes) > 0).all()
+    if not len(names) or not is_sorted or not all(OWN_CONTRACT.fullmatch(str(name)) for name in names):
+        return None
+    months = _to_seconds(np.asarray(names).astype("datetime64[M]"))
+    return content.assign(rank=0, delivery=months[codes]).dropna(subset="settlement")
 
 
 def _read_wide_quotes(file_tables: FileTables, columns: list[Column], spec: SeriesParams) -> list[_Quotes]:

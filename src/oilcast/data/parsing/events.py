@@ -1,7 +1,6 @@
 """Read a list of event dates, such as OPEC meetings."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,12 +8,10 @@ import pandas as pd
 from oilcast.data.parsing import labels
 from oilcast.data.parsing.cells import Row, Sheet, format_cell, get_cell, quote_cell, sample_rows, split_words
 from oilcast.data.parsing.dates import Month, is_date, parse_date
-from oilcast.data.parsing.formats import read_bytes
 from oilcast.data.parsing.labels import has_name
 from oilcast.data.parsing.partial_dates import join_date_columns
-from oilcast.data.parsing.reader import prefix_errors
 from oilcast.data.parsing.records import read_date_column
-from oilcast.data.parsing.sheets import read_sheets
+from oilcast.data.parsing.sheets import Source, open_source, read_sheets
 from oilcast.errors import OilcastError
 from oilcast.params.series import SeriesParams
 
@@ -23,14 +20,11 @@ MAX_CONSECUTIVE_EVENTS = 500
 UNSET_FLAGS = ("", "0", "0.0", "false", "no", "n", "-")
 
 
-def read_event_dates(source: Path | bytes, spec: SeriesParams | None = None) -> pd.DatetimeIndex:
+def read_event_dates(source: Source, spec: SeriesParams | None = None) -> pd.DatetimeIndex:
     """Sorted, unique dates. Other columns are ignored, except for the flags in a calendar of all days."""
     spec = spec or SeriesParams()
-    with prefix_errors(source):
-        sheets = map(
-            _join_split_dates, read_sheets(source if isinstance(source, bytes) else read_bytes(source))
-        )
-        sheet, index, start = _select_date_column(list(sheets), spec)
+    with open_source(source) as content:
+        sheet, index, start = _select_date_column(list(map(_join_split_dates, read_sheets(content))), spec)
         rows = {
             number: row
             for number, row in enumerate(sheet.rows, 1)

@@ -82,7 +82,4 @@ def _load_sheets(source: TableSource) -> list[Sheet]:
     if not isinstance(source, pd.DataFrame | Sequence):
         raise OilcastError(f"Expected a path, a DataFrame or a list of records, not {type(source).__name__}.")
     frame = pd.DataFrame(source)
-    frame = frame.reset_index() if frame.index.name and frame.index.name not in frame else frame
-    rows = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
-    rows = [[str(cell) if isinstance(cell, list | dict) else cell for cell in row] for row in rows]
-    return [Sheet([list(frame.columns), *rows], row_numbers=range(len(frame) + 1))]
+    return read_sheets(frame.reset_index() if frame.index.name and frame.index.name not in frame else frame)

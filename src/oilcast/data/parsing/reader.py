@@ -1,7 +1,5 @@
 """Read a dated series from a file. An ambiguous file is rejected with the option that resolves it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,15 +15,14 @@ from oilcast.data.parsing.columns import (
     select_column,
     split_by_series,
 )
-from oilcast.data.parsing.formats import read_bytes
 from oilcast.data.parsing.observations import mask_filled_days, select_unique_rows
 from oilcast.data.parsing.records import Records, read_records
-from oilcast.data.parsing.tables import NoValueColumnError, read_tables
+from oilcast.data.parsing.sheets import Source, open_source
+from oilcast.data.parsing.tables import FileTables, read_tables
 from oilcast.data.parsing.vintages import read_long_vintages, read_wide_vintages
 from oilcast.errors import OilcastError
+from oilcast.notes import Note
 from oilcast.params.series import SeriesParams
-
-__all__ = ["NoValueColumnError", "ParsedSeries", "prefix_errors", "read_content", "read_file", "read_series"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,6 @@ class ParsedSeries:
     """A series, and how its file was interpreted."""
 
     series: pd.Series  # the latest vintage
-    content: bytes
     column: str
     date_order: str | None
     decimal: str
@@ -41,35 +37,21 @@ class ParsedSeries:
     # Columns date, known and value, sorted by the first two. NaT is an unknown publication date, and NaN a
     # withdrawn value. None if the file has no publication dates.
     vintages: pd.DataFrame | None = None
-    notes: tuple[str, ...] = ()  # sentences on rows that were dropped, aggregated or given another date
+    notes: tuple[Note, ...] = ()  # on rows that were dropped, aggregated or given another date
 
 
 def read_series(path: Path | str, spec: SeriesParams | None = None) -> pd.Series:
     """Read a file as finite floats on sorted, unique dates. The series is named after the file."""
-    return read_file(Path(path), spec).series
+    return parse_series(Path(path), Path(path).stem, spec or SeriesParams()).series
 
 
-def read_file(
-    path: Path, spec: SeriesParams | None = None, name: str | None = None, exact: bool = False
-) -> ParsedSeries:
-    """`exact` requires `spec.column` to match even if the file has only one value column."""
-    with prefix_errors(path):
-        return read_content(read_bytes(path), name or path.stem, spec or SeriesParams(), exact)
+def parse_series(source: Source, name: str, spec: SeriesParams, exact: bool = False) -> ParsedSeries:
+    """`exact` requires `spec.column` to match even if the source has only one value column."""
+    with open_source(source) as content:
+        return _select_series(read_tables(content, spec), name, spec, exact)
 
 
-@contextmanager
-def prefix_errors(source: object) -> Iterator[None]:
-    """Start the message of each OilcastError with `source`, if that is a path."""
-    try:
-        yield
-    except OilcastError as error:
-        if not isinstance(source, Path):
-            raise
-        raise type(error)(f"{source}: {error}") from None
-
-
-def read_content(content: bytes, name: str, spec: SeriesParams, exact: bool = False) -> ParsedSeries:
-    file_tables = read_tables(content, spec)
+def _select_series(file_tables: FileTables, name: str, spec: SeriesParams, exact: bool) -> ParsedSeries:
     columns = split_by_series(list_columns(file_tables))
     requested = None if spec.column is None else str(spec.column)
     is_filtered = requested is not None and len(columns) > 1
@@ -92,13 +74,14 @@ def read_content(content: bytes, name: str, spec: SeriesParams, exact: bool = Fa
         is_filled = mask_filled_days(dates[indices], values[indices], spec.holidays)
         dates, values = dates[indices[~is_filled]], values[indices[~is_filled]]
         if is_filled.any():
-            notes += (f"{is_filled.sum():,} rows only fill days without trading, and are dropped.",)
+            text = f"{is_filled.sum():,} rows only fill days without trading, and are dropped."
+            notes += (Note("filled_days", name, "info", text),)
     if not len(values):
         raise OilcastError(f"Column {quote_cell(column_name)} has no values. Select another with --column.")
     series = pd.Series(values, pd.DatetimeIndex(dates, name="date"), name=name)
     missing_count = int((~has_value).sum())
     return ParsedSeries(
-        series, content, column_name, records.date_order, records.decimal, missing_count, vintages, notes
+        series, column_name, records.date_order, records.decimal, missing_count, vintages, notes
     )
 
 

@@ -15,6 +15,7 @@ from oilcast.data.parsing.layout import Table
 from oilcast.data.parsing.numbers import is_missing, is_number, parse_number, resolve_numbers
 from oilcast.data.parsing.times import Times, compute_session_offsets, is_intraday, parse_times
 from oilcast.errors import OilcastError
+from oilcast.notes import Note
 from oilcast.params.series import SeriesParams
 
 MALFORMED_DATE = re.compile(r"\W*(\d+[-/. ]+\w+[-/. ]+\d|[a-z]{3,9}\.? \d\d?,? \d|\d{4}[-/]\d*[-/]?$)", re.I)
@@ -33,7 +34,7 @@ class Records:
     intraday_order: np.ndarray | None  # increases with the timestamp, if a date has several
     date_order: str | None
     decimal: str
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
 def find_time_index(table: Table) -> int | None:
@@ -101,18 +102,18 @@ def read_records(
 
 def _assign_trading_dates(
     dates: np.ndarray, times: Times | None
-) -> tuple[np.ndarray, np.ndarray | None, tuple[str, ...]]:
+) -> tuple[np.ndarray, np.ndarray | None, tuple[Note, ...]]:
     if times is None:
         return dates, None, ()
     offsets, order, notes = compute_session_offsets(dates, times), None, []
     if is_intraday(dates, times):
         order = dates.astype("datetime64[s]").astype(int) + times.seconds
-        notes.append("The rows are intraday bars; each trading day takes its last value.")
+        text = "The rows are intraday bars; each trading day takes its last value."
+        notes.append(Note("intraday", "", "info", text))
     if moved_count := np.count_nonzero(offsets):
         direction = "next" if offsets.max() > 0 else "previous"
-        notes.append(
-            f"{moved_count:,} timestamps belong to the {direction} day's session, and take its date."
-        )
+        text = f"{moved_count:,} timestamps belong to the {direction} day's session, and take its date."
+        notes.append(Note("session_dates", "", "info", text))
     return dates + offsets.astype("timedelta64[D]"), order, tuple(notes)
 
 

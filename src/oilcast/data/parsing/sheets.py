@@ -7,8 +7,9 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
+import pandas as pd
 import pyarrow as pa
 
 from oilcast.data.parsing import formats
@@ -21,8 +22,42 @@ from oilcast.errors import OilcastError
 AUXILIARY_MEMBER = re.compile(r"(.*/)?([._~]|read_?me|licen[cs]e|metadata)", re.I)
 
 
-def read_sheets(content: bytes) -> list[Sheet]:
-    """The visible sheets of a workbook, the tables of a document, or the one table of another file."""
+type Source = Path | bytes | pd.Series | pd.DataFrame
+type Content = bytes | pd.DataFrame
+
+
+@contextmanager
+def open_source(source: Source) -> Iterator[Content]:
+    """A file's bytes, or a frame whose index is a column. Each OilcastError then starts with the path."""
+    try:
+        if isinstance(source, pd.Series | pd.DataFrame):
+            yield _flatten_index(source.to_frame("value") if isinstance(source, pd.Series) else source)
+        else:
+            yield source if isinstance(source, bytes) else formats.read_bytes(source)
+    except OilcastError as error:
+        if not isinstance(source, Path):
+            raise
+        raise type(error)(f"{source}: {error}") from None
+
+
+def _flatten_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """An unnamed integer index is omitted, and a period becomes its last day."""
+    if isinstance(frame.index, pd.PeriodIndex):
+        frame = frame.set_axis(frame.index.to_timestamp(how="end").normalize())
+    if pd.api.types.is_integer_dtype(frame.index) and frame.index.name is None:
+        return frame
+    if frame.index.name is None and frame.index.nlevels == 1:
+        frame = frame.rename_axis("date")
+    return frame.reset_index(allow_duplicates=True)
+
+
+def read_sheets(content: Content) -> list[Sheet]:
+    """The visible sheets of a workbook, the tables of a document, or the one table of anything else."""
+    if isinstance(content, pd.DataFrame):
+        header = [list(content.columns.get_level_values(level)) for level in range(content.columns.nlevels)]
+        rows = content.astype(object).where(content.notna(), "").to_numpy().tolist()
+        rows = [[str(cell) if isinstance(cell, list | dict) else cell for cell in row] for row in rows]
+        return [Sheet([*header, *rows], row_numbers=range(1 - len(header), len(rows) + 1))]
     formats.check_size(len(content))
     suffix = formats.detect_suffix(content)
     if suffix == ".csv":

@@ -14,7 +14,7 @@ from oilcast.data.parsing.numbers import is_number
 from oilcast.data.parsing.partial_dates import complete_dates, fill_dates_down
 from oilcast.data.parsing.reshape import unpivot_table
 from oilcast.data.parsing.sections import join_sections
-from oilcast.data.parsing.sheets import read_sheets
+from oilcast.data.parsing.sheets import Content, read_sheets
 from oilcast.data.parsing.typed import read_typed_sheet
 from oilcast.errors import OilcastError
 from oilcast.params.series import SeriesParams
@@ -32,7 +32,7 @@ class FileTables:
     unreadable_sheets: list[Sheet]  # they appear to hold a series, but no dates were recognized
 
 
-def read_tables(content: bytes, spec: SeriesParams) -> FileTables:
+def read_tables(content: Content, spec: SeriesParams) -> FileTables:
     if spec.decimal != "comma" and (table := _read_typed_table(content)):
         return FileTables([table], [])
     sheets = read_sheets(content)
@@ -52,7 +52,7 @@ def read_tables(content: bytes, spec: SeriesParams) -> FileTables:
     )
 
 
-def _read_typed_table(content: bytes) -> Table | None:
+def _read_typed_table(content: Content) -> Table | None:
     sheet = read_typed_sheet(content)
     if sheet is None or sheet.columns is None:
         return None

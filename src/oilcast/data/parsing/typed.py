@@ -6,6 +6,7 @@ Each function returns None for any other file, including every file that the gen
 import re
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from oilcast.data.parsing import formats
@@ -13,12 +14,17 @@ from oilcast.data.parsing.cells import Sheet, sample_rows
 from oilcast.data.parsing.dates import MAX_YEAR, MIN_YEAR
 from oilcast.data.parsing.delimited import check_line_length
 from oilcast.data.parsing.numbers import has_thousands_point
-from oilcast.data.parsing.sheets import read_parquet_table, translate_errors
+from oilcast.data.parsing.sheets import Content, read_parquet_table, translate_errors
 
 CLEAN_CSV_START = re.compile(rb"[A-Za-z][ -~]*\r?\n\d{4}-\d\d-\d\d,")
 
 
-def read_typed_sheet(content: bytes) -> Sheet | None:
+def read_typed_sheet(content: Content) -> Sheet | None:
+    if isinstance(content, pd.DataFrame):
+        if content.columns.nlevels > 1 or any(map(pd.api.types.is_object_dtype, content.dtypes)):
+            return None
+        arrays = [pa.chunked_array([pa.array(column)]) for _, column in content.items()]
+        return _convert_table(pa.table(arrays, names=list(map(str, content.columns))))
     if formats.detect_suffix(content) == ".parquet":
         with translate_errors(".parquet"):
             return _convert_table(read_parquet_table(content))

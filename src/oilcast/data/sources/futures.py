@@ -1,14 +1,13 @@
 """Download a curve from one URL: a whole curve file, or a file for each `{rank}` or `{contract}`."""
 
 import datetime as dt
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from oilcast.data.parsing.contracts import MONTH_CODES
 from oilcast.data.parsing.curves import read_curve_table
-from oilcast.data.parsing.reader import read_content
+from oilcast.data.parsing.reader import parse_series
 from oilcast.data.sources.download import FetchContext, download_url
 from oilcast.data.sources.retries import NotFoundError
 from oilcast.errors import OilcastError
@@ -20,35 +19,27 @@ RANK_COUNT = 4
 CONTRACT_COUNT = 27  # includes the contracts that are prompt 24 months ahead
 MAX_CONSECUTIVE_MISSING = 4
 DAYS_AFTER_EXPIRY = 4  # for which a contract is still requested, for its final settlement
-OVERLAP_DAYS = 30  # requested before the stored curve's last date
 
 
-@dataclass(frozen=True)
-class CurveResponse:
-    table: pd.DataFrame  # as `read_curve_table` returns it
-    failure: str | None = None  # why some contracts are absent
-
-
-def download_curve(
-    url: str, market: str, last_stored_date: dt.date | None, context: FetchContext
-) -> CurveResponse:
+def download_curve(url: str, market: str, context: FetchContext) -> tuple[pd.DataFrame, str | None]:
+    """The result of `read_curve_table`, and the reason why some contracts are absent, if any."""
     if "{contract}" in url:
-        return _download_listed_contracts(url, market, last_stored_date, context)
+        return _download_listed_contracts(url, market, context)
     if "{rank}" in url:
         ranks = range(1, RANK_COUNT + 1)
         prices = {f"M{rank}": _download_prices(url.replace("{rank}", str(rank)), context) for rank in ranks}
-        return CurveResponse(read_curve_table(pd.DataFrame(prices)))
-    return CurveResponse(read_curve_table(download_url(url, context.params.fetch, context.now)))
+        return read_curve_table(pd.DataFrame(prices)), None
+    return read_curve_table(download_url(url, context.params.fetch, context.now)), None
 
 
 def _download_prices(url: str, context: FetchContext, start: dt.date | None = None) -> pd.Series:
     content = download_url(url, context.params.fetch, context.now, start)
-    return read_content(content, "settlement", SeriesParams()).series
+    return parse_series(content, "settlement", SeriesParams()).series
 
 
 def _download_listed_contracts(
-    url: str, market: str, last_stored_date: dt.date | None, context: FetchContext
-) -> CurveResponse:
+    url: str, market: str, context: FetchContext
+) -> tuple[pd.DataFrame, str | None]:
     if (rule := context.params.get_series(market).expiry) is None:
         raise OilcastError(f"A URL with {{contract}} requires an expiry rule. Set series.{market}.expiry.")
     expiry_table, today = get_expiry_table(rule), np.datetime64(context.today)
@@ -56,8 +47,6 @@ def _download_listed_contracts(
         expiry_table, np.array([today - DAYS_AFTER_EXPIRY * DAY, today])
     )
     start = context.today - dt.timedelta(31 * CONTRACT_COUNT)
-    if last_stored_date is not None:
-        start = max(start, last_stored_date - dt.timedelta(OVERLAP_DAYS))
     prices_by_month, missing_count, failure = {}, 0, None
     for month in np.arange(first_month, prompt_month + CONTRACT_COUNT * MONTH, MONTH):
         code = f"{MONTH_CODES[month.item().month - 1].upper()}{month.item():%y}"
@@ -78,7 +67,7 @@ def _download_listed_contracts(
             prices_by_month[str(month)] = prices[is_near]
     if not prices_by_month:
         raise OilcastError(failure or f"No contract from {prompt_month} on is listed.")
-    return CurveResponse(read_curve_table(pd.DataFrame(prices_by_month)), failure)
+    return read_curve_table(pd.DataFrame(prices_by_month)), failure
 
 
 def _drop_stale_prices(prices: pd.Series) -> pd.Series:

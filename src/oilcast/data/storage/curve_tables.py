@@ -33,7 +33,7 @@ MAX_DAYS_AFTER_EXPIRY = 7
 MIN_ROLL_COUNT, MIN_EXPLAINED_ROLL_SHARE = 3, 0.6
 
 
-class UnknownExpiryError(OilcastError):
+class UnusableCurveError(OilcastError):
     """A curve of nearby contracts has no known expiry rule, so its rolls cannot be located."""
 
 
@@ -122,7 +122,7 @@ def _infer_rule(dates: np.ndarray, ranks: np.ndarray, settlements: np.ndarray, m
         best_rule = max(shares, key=lambda rule: shares[rule])
         if shares[best_rule] >= MIN_EXPLAINED_ROLL_SHARE:
             return best_rule
-    raise UnknownExpiryError(
+    raise UnusableCurveError(
         f"Its columns are nearby contracts, and their expiry rule is unknown. Set series.{market}.expiry in "
         f"params.yaml to one of {', '.join(EXPIRY_RULES)}, or use rows of date, contract and settlement."
     )

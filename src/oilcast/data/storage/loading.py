@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from oilcast.data.publication import drop_running_period
-from oilcast.data.storage.curve_tables import UnknownExpiryError
-from oilcast.data.storage.directory import CURVE_SUFFIX
-from oilcast.data.storage.inputs import Inputs, SeriesInput
+from oilcast.data.storage.curve_tables import UnusableCurveError
+from oilcast.data.storage.directory import CURVE_SUFFIX, get_curve_market
+from oilcast.data.storage.inputs import InputSource, SeriesInput, read_curve, read_series_input
 from oilcast.data.validation.evaluation import (
     Evaluator,
     ValidationResult,
@@ -26,8 +27,8 @@ from oilcast.data.validation.timing import detect_curve_lead
 from oilcast.data.vintages import select_latest_values
 from oilcast.errors import OilcastError, suggest_name
 from oilcast.markets.curves import Curve
-from oilcast.markets.definitions import MARKETS
 from oilcast.markets.periods import infer_period
+from oilcast.notes import Note
 from oilcast.params import Params
 from oilcast.params.series import SeriesParams
 
@@ -89,11 +90,26 @@ def validate_series_input(
     return values, result
 
 
+def validate_curve(
+    curve: Curve,
+    spot: pd.Series | None,
+    spec: SeriesParams,
+    today: dt.date,
+    label: str,
+    evaluator: Evaluator = find_failing_rows,
+    trusted: Curve | None = None,
+) -> ValidationResult:
+    build_trusted_rules = None if trusted is None else partial(build_curve_rules, trusted, None, today)
+    rule_set = build_curve_rules(curve, spot, today)
+    return enforce_rules(rule_set, label, spec.accept, evaluator, build_trusted_rules)
+
+
 @dataclass(eq=False)
 class InputLoader:
-    """`results` has an entry for each input that has been loaded, under its file's name without suffix."""
+    """`sources` and `results` are keyed by NAME or MARKET_curve. `results` grows as inputs are loaded."""
 
-    inputs: Inputs
+    sources: Mapping[str, InputSource]
+    notes: list[Note]
     params: Params
     today: dt.date
     evaluator: Evaluator = find_failing_rows
@@ -102,59 +118,59 @@ class InputLoader:
     results: dict[str, ValidationResult] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        names = self.inputs.series_readers
-        self._series_inputs = LazyMapping(names, lambda name: names[name]())
+        markets = {name: get_curve_market(name, self.params.series) for name in self.sources}
+        names = [name for name, market in markets.items() if not market]
+        self.files = {name: path for name, path in self.sources.items() if isinstance(path, Path)}
+        self._inputs = LazyMapping(
+            names,
+            lambda name: read_series_input(
+                self.sources[name], name, self.params.get_series(name), self.today
+            ),
+        )
         self.series = LazyMapping(names, self._load_series)
-        self.vintages = LazyMapping(names, lambda name: self._series_inputs[name].vintages, is_optional=True)
-        self.curves = LazyMapping(self.inputs.curve_readers, self._load_curve, is_optional=True)
+        self.vintages = LazyMapping(names, lambda name: self._inputs[name].vintages, is_optional=True)
+        self.curves = LazyMapping(filter(None, markets.values()), self._load_curve, is_optional=True)
 
     def _get_label(self, name: str) -> str:
-        return self.inputs.files[name].name if name in self.inputs.files else name
+        return self.files[name].name if name in self.files else name
 
     def _load_series(self, name: str) -> pd.Series:
-        series_input, spec, label = (
-            self._series_inputs[name],
-            self.params.get_series(name),
-            self._get_label(name),
-        )
-        trusted = self.trusted.get(name)
-        if trusted is series_input.values:
-            return trusted
+        series_input, spec, label = self._inputs[name], self.params.get_series(name), self._get_label(name)
+        if (trusted := self.trusted.get(name)) is series_input.values:
+            return series_input.values
         values, self.results[name] = validate_series_input(
             series_input, spec, self.today, label, self.evaluator, trusted
         )
         if dropped_count := len(series_input.values) - len(values):
-            self.inputs.notes.append(
+            text = (
                 f"{label} is {infer_period(values)} only from {values.index[0].date()}. Its "
                 f"{dropped_count:,} earlier values have a lower frequency and are not used."
             )
+            self.notes.append(Note("frequency_change", name, "info", text))
         return drop_running_period(values, spec, self.today).rename(name)
 
     def _load_curve(self, market: str) -> Curve | None:
         name, spec = market + CURVE_SUFFIX, self.params.get_series(market)
         label = self._get_label(name)
         try:
-            curve = self.inputs.curve_readers[market]()
-        except UnknownExpiryError as error:
-            self.inputs.notes.append(f"A curve is not used. {error}")
+            curve = read_curve(self.sources[name], market, spec, label)
+        except UnusableCurveError as error:
+            self.notes.append(Note("unusable_curve", market, "warning", f"A curve is not used. {error}"))
             return None
         if (trusted := self.trusted_curves.get(market)) is curve:
             return curve
-        rule_set = build_curve_rules(curve, self._find_spot(market), self.today)
-        build_trusted_rules = (
-            None if trusted is None else partial(build_curve_rules, trusted, None, self.today)
+        self.results[name] = validate_curve(
+            curve, self._find_spot(market), spec, self.today, label, self.evaluator, trusted
         )
-        self.results[name] = enforce_rules(rule_set, label, spec.accept, self.evaluator, build_trusted_rules)
         followers = (name for name in self.series if self.params.get_series(name).futures == market)
         reference = market if market in self.series else next(followers, market)
         spot = None if spec.timing_verified else self._find_spot(reference)
-        if spot is not None and reference in MARKETS:
-            spot = spot.shift(-MARKETS[reference].spot_delay_days).dropna()
         if spot is not None and (lead := detect_curve_lead(curve, spot)):
-            self.inputs.notes.append(
+            text = (
                 f"{label} is not used: {lead.format_reason(reference)}. Correct the dates, or set "
                 f"series.{market}.timing_verified: true if the lead is real."
             )
+            self.notes.append(Note("misdated_curve", market, "warning", text))
             return None
         return curve
 

@@ -1,4 +1,4 @@
-"""Merging a download or a user's file into a stored series."""
+"""Merging a download, a user's file or a request into a known series or curve."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -17,7 +17,15 @@ from oilcast.data.vintages import (
     select_latest_values,
 )
 from oilcast.errors import OilcastError
-from oilcast.markets.periods import PERIODS, compute_period_averages, get_period_end, infer_period, to_days
+from oilcast.markets.curves import Curve
+from oilcast.markets.periods import (
+    DAY,
+    PERIODS,
+    compute_period_averages,
+    get_period_end,
+    infer_period,
+    to_days,
+)
 from oilcast.params.series import SeriesParams
 
 # fetch: changed values are revisions. add: the same if the file has later dates, else corrections.
@@ -28,6 +36,8 @@ MIN_ROWS_FOR_PERIOD = 5
 # Two copies of one series differ by less than this share of its median step, and of its level.
 MAX_DIFFERENCE_SHARE = 0.25
 MAX_LOST_SHARE = 0.02  # sources differ on a few holidays
+CURVE_BACKFILL_DAYS = 7
+MAX_CURVE_DIFFERENCE = 0.01
 MIN_RESCALED_ROWS, MIN_RESCALED_SHARE = 20, 0.9
 
 
@@ -42,7 +52,7 @@ class DifferentValuesError(MergeError):
 @dataclass(frozen=True, eq=False)
 class Merge:
     vintages: pd.DataFrame
-    changes: list[str]  # phrases for the user; empty if nothing changed
+    changes: dict[str, str]  # for the user, by kind: new, revised or corrected; empty if nothing changed
 
 
 def is_finer_version(stored: pd.Series, incoming: pd.Series, spec: SeriesParams, mode: Mode) -> bool:
@@ -75,10 +85,10 @@ def merge_series(
     )
     values = incoming.values if incoming.vintages is None else select_latest_values(incoming.vintages)
     if is_average := is_period_average(current, spec):
-        values = _relabel_periods(values, current)
+        values = relabel_periods(values, current)
     if mode == "correct":
         is_same = (values == current.reindex(values.index)) & (values == stored.values.reindex(values.index))
-        return _append_vintages(vintages, stored.values, corrected=values[~is_same])
+        return _append_vintages(vintages, stored.values, today, corrected=values[~is_same])
     if mode == "fetch" and values.index[-1] < current.index[-1]:
         raise OilcastError(
             f"The response ends {values.index[-1].date()}, before the file does "
@@ -92,37 +102,28 @@ def merge_series(
     _require_same_series(current, values, spec, mode)
 
     added = values[~values.index.isin(current.index)]
-    # An earlier date is a backfill: the day on which it arrived says nothing about its publication.
-    known_dates = np.where(added.index > current.index[-1], np.datetime64(today), UNKNOWN_DATE)
     if mode == "add" and values.index[-1] <= current.index[-1]:
-        corrected = find_changed_values(current, values)
-        return _append_vintages(vintages, current, added=added, added_known=known_dates, corrected=corrected)
+        return _append_vintages(
+            vintages, current, today, new=added, corrected=find_changed_values(current, values)
+        )
     revised = find_changed_values(reported, values)
     if (is_average or mode == "add") and current.index[-1] in revised.index:
         vintages = _drop_provisional_value(vintages, current)
-    return _append_vintages(
-        vintages, reported, added=added, added_known=known_dates, revised=revised, today=today
-    )
+    return _append_vintages(vintages, reported, today, new=added, revised=revised)
 
 
 def _append_vintages(
-    vintages: pd.DataFrame,
-    previous: pd.Series,
-    *,
-    added: pd.Series | None = None,
-    added_known: np.ndarray | np.datetime64 = UNKNOWN_DATE,
-    revised: pd.Series | None = None,
-    corrected: pd.Series | None = None,
-    today: dt.date | None = None,
+    vintages: pd.DataFrame, previous: pd.Series, today: dt.date, **changed: pd.Series
 ) -> Merge:
-    parts, changes = [vintages], []
-    if added is not None and len(added):
-        parts.append(create_vintages(added, "stored", added_known))
-        changes.append(f"{len(added):,} new")
-    for verb, kind, values in (("revised", "stored", revised), ("corrected", "corrected", corrected)):
-        if values is not None and len(values):
-            parts.append(create_vintages(values, kind, np.datetime64(today, "D")))
-            changes.append(f"{len(values):,} {verb} (most: {_describe_largest_change(previous, values)})")
+    parts, changes = [vintages], {}
+    for kind, values in changed.items():
+        if len(values):
+            # An earlier date is a backfill: the day on which it arrived says nothing about its publication.
+            is_backfill = (values.index < previous.index[-1]) & (kind == "new")
+            known_dates = np.where(is_backfill, UNKNOWN_DATE, np.datetime64(today))
+            parts.append(create_vintages(values, kind if kind == "corrected" else "stored", known_dates))
+            largest = "" if kind == "new" else f" (most: {_describe_largest_change(previous, values)})"
+            changes[kind] = f"{len(values):,} {kind}{largest}"
     return Merge(pd.concat(parts, ignore_index=True), changes)
 
 
@@ -136,7 +137,7 @@ def _merge_released(vintages: pd.DataFrame, released: pd.DataFrame) -> Merge:
     reported = reported.sort_values(["date", "known"], kind="stable", na_position="first")
     new_count = (reported["kind"] == "released").sum() - (vintages["kind"] == "released").sum()
     merged = pd.concat([reported, vintages[is_correction]], ignore_index=True)
-    return Merge(merged, [f"{new_count:,} new vintages"] if new_count else [])
+    return Merge(merged, {"new": f"{new_count:,} new vintages"} if new_count else {})
 
 
 def _drop_provisional_value(vintages: pd.DataFrame, current: pd.Series) -> pd.DataFrame:
@@ -146,7 +147,17 @@ def _drop_provisional_value(vintages: pd.DataFrame, current: pd.Series) -> pd.Da
     return vintages[~is_last | (to_days(vintages["known"]) > period_end)]
 
 
-def _relabel_periods(values: pd.Series, stored: pd.Series) -> pd.Series:
+def overwrite_values(known: pd.Series, values: pd.Series) -> pd.Series:
+    """`known` with `values` added or in place of its own; `known` itself if that changes nothing."""
+    known_dates, dates = known.index.to_numpy(), values.index.to_numpy()
+    row_indices = np.minimum(np.searchsorted(known_dates, dates), len(known) - 1)
+    if np.array_equal(known_dates[row_indices], dates) and np.array_equal(known.iloc[row_indices], values):
+        return known
+    dates, indices = np.unique(np.concatenate([dates, known_dates]), return_index=True)
+    return pd.Series(np.r_[values, known][indices], pd.DatetimeIndex(dates, name="date"), name=known.name)
+
+
+def relabel_periods(values: pd.Series, stored: pd.Series) -> pd.Series:
     """`values` on the stored dates of the same periods: sources date an average on different days."""
     period = infer_period(stored)
     stored_dates = pd.Series(stored.index, get_period_end(to_days(stored.index), period))
@@ -185,3 +196,22 @@ def _describe_largest_change(previous: pd.Series, values: pd.Series) -> str:
     previous = previous.reindex(values.index)
     date = (values - previous).abs().fillna(0).idxmax()
     return f"{date.date()} from {previous[date]:.10g} to {values[date]:.10g}"
+
+
+def merge_curve(stored: Curve, incoming: Curve, mode: Mode) -> tuple[Curve, int, int]:
+    """The result, and the counts of new and corrected settlements. Only a user's file corrects."""
+    dates, months, values = incoming.to_rows()
+    stored_values = stored.get_settlements(stored.find_rows(dates), months)
+    is_new, differences = np.isnan(stored_values), np.abs(values / stored_values - 1)
+    if (
+        mode != "correct"
+        and not is_new.all()
+        and (median := np.nanmedian(differences)) > MAX_CURVE_DIFFERENCE
+    ):
+        raise DifferentValuesError(f"is another curve or unit: its median difference is {median:.1%}")
+    is_corrected = (differences > 0) & (mode != "fetch")
+    if mode == "fetch" and len(stored):
+        is_new &= (dates >= stored.dates[-1] - CURVE_BACKFILL_DAYS * DAY) | (stored.find_rows(dates) < 0)
+    is_used = is_new | is_corrected
+    merged = stored.with_rows(dates[is_used], months[is_used], values[is_used])
+    return merged, int(is_new.sum()), int(is_corrected.sum())

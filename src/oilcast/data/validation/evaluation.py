@@ -13,13 +13,17 @@ from oilcast.errors import OilcastError
 from oilcast.params.series import SeriesParams
 
 MAX_LISTED_FINDINGS = 10
+ACCEPT_ADVICE = (
+    "If a gap, a stuck value or a jump is real, give the series `accept: ['YYYY-MM-DD']` in params.yaml, "
+    "or --accept YYYY-MM-DD in `oilcast data add`."
+)
 
 # Gives the indices of the failing rows for each rule.
 type Evaluator = Callable[[RuleSet], list[np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Finding:
+class RuleViolation:
     check: str
     date: dt.date
     value: float
@@ -31,7 +35,7 @@ class ValidationResult:
     """The checks that an input passed, and the findings that its `accept` dates cover."""
 
     checks: tuple[str, ...]
-    accepted: tuple[Finding, ...]
+    accepted: tuple[RuleViolation, ...]
 
 
 class ValidationError(OilcastError):
@@ -46,10 +50,7 @@ class ValidationError(OilcastError):
 
     def __str__(self) -> str:
         text = "\n  ".join(["The data failed validation.", *self.lines]) + "\nCorrect the data."
-        return text + self.is_acceptable * (
-            " If a gap, a stuck value or a jump is real, give the series "
-            "`accept: ['YYYY-MM-DD']` in params.yaml, or --accept YYYY-MM-DD in `oilcast data add`."
-        )
+        return f"{text} {ACCEPT_ADVICE}" if self.is_acceptable else text
 
 
 def find_failing_rows(rule_set: RuleSet) -> list[np.ndarray]:
@@ -81,16 +82,16 @@ def enforce_rules(
     if build_trusted_rules and any(map(len, failing_rows)):
         trusted = build_trusted_rules()
         known_findings = {
-            _build_finding(trusted, rule, row_index)
+            _build_violation(trusted, rule, row_index)
             for rule, row_indices in zip(trusted.rules, find_failing_rows(trusted), strict=True)
             for row_index in row_indices
         }
     dates = rule_set.table["date"]
-    accepted: list[Finding] = []
+    accepted: list[RuleViolation] = []
     lines: list[str] = []
     is_acceptable = False
     for rule, row_indices in zip(rule_set.rules, failing_rows, strict=True):
-        for finding in (_build_finding(rule_set, rule, row_index) for row_index in row_indices):
+        for finding in (_build_violation(rule_set, rule, row_index) for row_index in row_indices):
             if rule.acceptable and (finding.date in accepted_dates or finding in known_findings):
                 accepted.append(finding)
             elif rule.whole_table:
@@ -123,7 +124,7 @@ def enforce_series_rules(
     return enforce_rules(rule_set, label, spec.accept, evaluator, build_trusted_rules)
 
 
-def _build_finding(rule_set: RuleSet, rule: Rule, row_index: int) -> Finding:
+def _build_violation(rule_set: RuleSet, rule: Rule, row_index: int) -> RuleViolation:
     row = {name: column[row_index] for name, column in rule_set.table.items()}
     problem = rule.problem.format_map(row).removeprefix("after nan ")
-    return Finding(rule.check, row["date"].item(), float(row["value"]), problem)
+    return RuleViolation(rule.check, row["date"].item(), float(row["value"]), problem)

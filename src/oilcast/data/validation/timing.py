@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from oilcast.markets.curves import Curve
+from oilcast.markets.definitions import MARKETS
 from oilcast.markets.periods import DAY, infer_period, to_days
 
 MAX_LEAD_STEPS = 5
@@ -92,4 +93,6 @@ def _detect_next_day_lead(values: np.ndarray, row_indices: np.ndarray, market: p
 
 
 def detect_curve_lead(curve: Curve, market: pd.Series) -> Lead | None:
+    if definition := MARKETS.get(str(market.name)):
+        market = market.shift(-definition.spot_delay_days).dropna()
     return detect_lead(curve.settlements[:, 0], curve.dates, market)
