@@ -4,9 +4,20 @@ import json
 import shutil
 import zipfile
 
+import mlflow
 import numpy as np
+import pandas as pd
 import pytest
-from workspaces import open_registry, run_command, run_stages, set_models, set_params, write_data
+from workspaces import (
+    SERIES,
+    open_registry,
+    run_command,
+    run_stages,
+    set_models,
+    set_params,
+    skip_verification,
+    write_data,
+)
 
 from oilcast import api
 from oilcast.backtesting.outputs import Outputs
@@ -48,6 +59,32 @@ def test_run_has_skill_metrics_a_description_and_no_error_tag(workspace_root):
     duration_seconds = Outputs(store.workspace).read_backtest_duration("no_change", "brent")
     assert run.info.end_time - run.info.start_time == round(1000 * duration_seconds)
     assert "backtest of no_change on brent" in run.data.tags["mlflow.note.content"]
+
+
+def test_run_records_its_data_as_a_dataset(workspace_root):
+    run = open_registry(workspace_root).store.client.get_run(get_runs(workspace_root)["garch"].info.run_id)
+    (dataset,) = (entry.dataset for entry in run.inputs.dataset_inputs)
+    profile, prices = json.loads(dataset.profile), pd.read_csv(workspace_root / "data" / "brent.csv")
+    assert (dataset.name, profile["num_rows"], profile["last_date"]) == ("brent", len(prices), "2015-11-20")
+    mlflow.set_tracking_uri(open_registry(workspace_root).store.uri)
+    try:
+        assert zipfile.is_zipfile(mlflow.data.get_source(dataset).load())
+    finally:
+        mlflow.set_tracking_uri(None)
+
+
+def test_version_has_a_model_card_that_survives_later_decisions(workspace_root):
+    with skip_verification():
+        api.promote(model="no_change", force="A trial")
+    api.rollback()
+    registry, metrics = open_registry(workspace_root), get_runs(workspace_root)["garch"].data.metrics
+    (version,) = registry.list_champions()
+    card = (registry.get_model_directory(version) / "MODEL_CARD.md").read_text()
+    assert f"| brent | target | 2010-01-01 | 2014-12-31 | {len(SERIES['brent'][:'2014'])} |" in card
+    assert f"| 21 | {metrics['daily/h21/crps']:.4g} | +0.0% |" in card
+    assert f"the 80% range held {metrics['daily/h1/coverage_80']:.1%}" in card
+    description = registry.store.client.get_model_version(version.name, str(version.number)).description
+    assert description.startswith("garch, first") and description.endswith(card.partition("\n\n")[2])
 
 
 def test_failed_model_is_a_failed_run_and_stops_no_other(workspace_root):

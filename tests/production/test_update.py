@@ -13,6 +13,7 @@ import pytest
 from typer.testing import CliRunner
 from workspaces import SERIES, open_registry, run_command, set_params, skip_verification, write_data
 
+from oilcast import api
 from oilcast.cli.main import app
 from oilcast.environment import create_context
 from oilcast.errors import OilcastError
@@ -132,6 +133,17 @@ def test_failed_fetch_still_forecasts_and_notifies_once(workspace_root, server):
     run_update("2015-11-23", fetch=True)
     (payload,) = server.payloads
     assert "ovx fetch: the download failed" in payload["text"] and "404" in payload["alarms"][0]["detail"]
+
+
+def test_book_is_recorded_and_a_breached_limit_reaches_the_webhook(workspace_root, server):
+    (workspace_root / "positions.csv").write_text("name,market,instrument,quantity\ntank,brent,spot,1000\n")
+    set_params(workspace_root, book={"limits": {"delta": {"brent": 500}}})
+    results = [run_update("2015-11-20") for _ in range(2)]
+    assert [len(result.books) for result in results] == [1, 0]
+    assert list_alarms(results[0]) == [["positions.csv", "delta limit brent"]]
+    (payload,) = server.payloads
+    assert "1,000 bbl, against a limit of 500 bbl" in payload["text"]
+    assert "delta limit brent" in set(api.monitor().query("alarm")["check"])
 
 
 def test_failed_webhook_is_an_alarm_without_its_url_and_is_retried(workspace_root, server):

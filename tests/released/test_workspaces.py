@@ -126,6 +126,16 @@ def test_mlflow_runs_the_code_that_a_version_carries(released_root):
     np.testing.assert_allclose(actual[columns], expected[columns], rtol=0.01)
 
 
+@select_formats(2)
+def test_mlflow_runs_a_stored_wrapper_on_the_installed_package(released_root):
+    import mlflow.pyfunc
+
+    registry = open_registry(released_root)
+    directory = registry.get_model_directory(registry.list_champions()[0])
+    model = mlflow.pyfunc.load_model(str(directory))
+    assert model.predict(model.input_example)["horizon"].tolist() == [1, 5, 10, 21]
+
+
 @select_formats(1)
 def test_restore_explains_that_a_version_has_no_archive(released_root, tmp_path):
     with pytest.raises(OilcastError, match="registered without an archive"):

@@ -52,6 +52,22 @@ def test_versions_share_the_disk_space_of_their_code(trained_workspace):
     assert all((first / path).samefile(second / path) for path in paths)
 
 
+def test_samplings_share_one_saved_fit_and_each_answers_for_itself(workspace_root):
+    import mlflow.pyfunc
+
+    set_params(workspace_root, backtest={"samplings": ["daily", "monthly"]}, seed=1)
+    run_stages(workspace_root)
+    registry = open_registry(workspace_root)
+    daily, monthly = (
+        registry.get_model_directory(registry.list_versions(f"oilcast-brent-{sampling}")[-1])
+        for sampling in ("daily", "monthly")
+    )
+    assert (daily / "artifacts/bundle/series.parquet").samefile(monthly / "artifacts/bundle/series.parquet")
+    for sampling, directory in (("daily", daily), ("monthly", monthly)):
+        model = mlflow.pyfunc.load_model(str(directory))
+        assert set(model.predict(model.input_example)["sampling"]) == {sampling}
+
+
 def test_user_model_keeps_its_code_when_the_source_changes(workspace_root, tmp_path, monkeypatch):
     source = workspace_root / "reversal.py"
     shutil.copy(REPOSITORY / "docs" / "examples" / "reversal.py", source)

@@ -86,3 +86,11 @@ def test_removed_commands_are_replaced_in_edited_stages(pipeline_file, released_
     stages = read_yaml(pipeline_file)["stages"]
     commands = [stage["cmd"] for stage in (stages["features"], stages["tune"]["do"], stages["compare"])]
     assert commands == [f"nice oilcast stage {name}" for name in ("prepare", "tune", "compare")]
+
+
+def test_missing_patterns_are_appended_to_the_users_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(init_workspace(tmp_path, with_database=False))
+    expected = {"secrets.env", *(tmp_path / ".gitignore").read_text().splitlines()}
+    (tmp_path / ".gitignore").write_text("/data\nsecrets.env")
+    assert api.upgrade() == ["Added the new patterns to .gitignore."]
+    assert sorted((tmp_path / ".gitignore").read_text().splitlines()) == sorted(expected)

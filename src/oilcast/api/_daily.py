@@ -14,7 +14,7 @@ __all__ = ["monitor", "update"]
 
 
 def update(*, fetch: bool = True) -> UpdateResult:
-    """Run the daily job: fetch, validate, refit if due, forecast, record, monitor and report.
+    """Run the daily job: fetch, validate, refit if due, forecast, record the books, monitor and report.
 
     The result has the `forecast` table, and the `checks` table with an alarm for each step that failed.
     """
@@ -26,8 +26,9 @@ def update(*, fetch: bool = True) -> UpdateResult:
 def monitor(as_of: dt.date | None = None) -> pd.DataFrame:
     """A row for each check: `market`, `sampling`, `check`, `alarm`, `detail`, `horizon` and `status`.
 
-    `as_of` excludes later prices and forecasts, and replaces today's date.
+    `as_of` replaces today's date, and hides later forecasts and the prices that were released later.
     """
-    from oilcast.production.monitoring.monitor import build_check_table, run_checks
+    from oilcast.production.monitoring.monitor import build_check_table
+    from oilcast.services.monitor import run_monitor
 
-    return build_check_table(run_checks(create_context(), as_of))
+    return build_check_table(run_monitor(create_context(), as_of))

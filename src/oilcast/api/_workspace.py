@@ -23,10 +23,11 @@ def upgrade() -> list[str]:
     The user's own stages and edits are kept, and the previous dvc.yaml is saved as a backup.
     """
     from oilcast.production.monitoring.ledger import migrate_ledger
-    from oilcast.workspace.upgrade import upgrade_pipeline
+    from oilcast.workspace.upgrade import add_missing_patterns, upgrade_pipeline
 
     workspace = create_context().require_workspace()
     lines = [f"Added the new columns to ledger/{path.name}." for path in migrate_ledger(workspace)]
+    lines += [f"Added the new patterns to {name}." for name in add_missing_patterns(workspace.root)]
     result = upgrade_pipeline(workspace.root / "dvc.yaml")
     if result.backup:
         lines.append(

@@ -25,7 +25,7 @@ def run_update(
 
     result = update(fetch=fetch)
     notes = [*result.refits, *summarize_issued_forecast(result.forecast, result.ledger_line_count)]
-    notes += [f"Wrote {result.report}"] if result.report else []
+    notes += [*result.books, *([f"Wrote {result.report}"] if result.report else [])]
     emit_table(
         result.checks, output_format, out, text=format_checks(result.checks), notes=notes, name="checks"
     )
@@ -38,7 +38,7 @@ def run_monitor(
     output_format: Format = "table",
     out: Out = None,
 ) -> None:
-    """Check the issued forecasts against prices and futures. Exits with 3 on an alarm."""
+    """Check the issued forecasts and the books' limits. Exits with 3 on an alarm."""
     from oilcast.api import monitor
     from oilcast.reporting.monitor_text import format_checks
 

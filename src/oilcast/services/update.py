@@ -19,6 +19,8 @@ from oilcast.production.monitoring.webhook import send_alarms
 from oilcast.production.promotion.promote import refit_champions
 from oilcast.runtime.console import mask_credentials, print_note
 from oilcast.runtime.files import describe_os_error
+from oilcast.services.history import record_books
+from oilcast.services.limits import check_limits
 from oilcast.services.report.page import save_report
 
 
@@ -29,6 +31,7 @@ class UpdateResult:
     refits: list[str]  # a line for each market whose champion was refitted
     ledger_line_count: int  # 0 if this forecast had already been issued
     report: Path | None  # None if the report failed
+    books: list[str]  # a line for each book that got a new record
 
 
 def run_update(context: Context, fetch: bool = True) -> UpdateResult:
@@ -56,7 +59,7 @@ def _run_steps(context: Context, fetch: bool, checks: list[CheckResult]) -> Upda
                 checks += _fetch_data(context)
         for inputs in (context.snapshot, context.snapshot.curves):
             dict(inputs)  # reads and validates each file while no other command can write it
-    refits, report = [], None
+    refits, books, report = [], [], None
     with _record_failure("refit", checks):
         refits = refit_champions(context)
     table = forecast_champions(context)
@@ -68,13 +71,18 @@ def _run_steps(context: Context, fetch: bool, checks: list[CheckResult]) -> Upda
             print_note(f"{market} has no champion, so it is not forecast. Run `dvc repro`.")
     if reason := explain_isolation(context):
         checks.append(CheckResult("ledger", "alarm", f"the forecast is not recorded, because {reason}"))
+    else:
+        with _record_failure("books", checks):
+            books = record_books(context)
     with _record_failure("monitor", checks):
         checks += run_checks(context)
+    with _record_failure("limits", checks):
+        checks += check_limits(context)
     with _record_failure("report", checks):
         report = save_report(context, publish=False, findings=checks)
     with _record_failure("webhook", checks):
         send_alarms(context, build_check_table(checks))
-    return UpdateResult(table, build_check_table(checks), refits, ledger_line_count, report)
+    return UpdateResult(table, build_check_table(checks), refits, ledger_line_count, report, books)
 
 
 def _fetch_data(context: Context) -> list[CheckResult]:

@@ -20,8 +20,8 @@ def log_dataset(store: Store, run_id: str, history: History, inputs_run_id: str 
         "curve": history.curve_market,
     }
     source_type, source = "code", {"tags": {}}
-    if inputs_run_id:
-        source_type, source = "runs", {"uri": f"runs:/{inputs_run_id}/inputs.zip"}
+    if inputs_run_id:  # MLflow has no source type for a run's artifact, but "local" loads any artifact URI
+        source_type, source = "local", {"uri": f"runs:/{inputs_run_id}/inputs.zip"}
     dataset = Dataset(
         history.market, history.fingerprint, source_type, *map(json.dumps, (source, schema, profile))
     )

@@ -1,4 +1,4 @@
-"""Upgrade of an older workspace's dvc.yaml. The user's stages, edits and comments are preserved."""
+"""Upgrade of an older workspace's template files. The user's stages, edits and comments are preserved."""
 
 import itertools
 import re
@@ -12,6 +12,7 @@ from ruamel.yaml import YAML, YAMLError
 from oilcast.errors import OilcastError
 from oilcast.params import TEMPLATE_DIRECTORY, read_yaml
 from oilcast.runtime.files import hash_values, write_atomic
+from oilcast.workspace.init import TEMPLATE_FILES
 
 # Each current stage: the released stages that it replaces, and the hash of their unedited definitions.
 RELEASED_STAGES = {
@@ -34,6 +35,19 @@ REMOVED_COMMANDS = {
 class PipelineUpgrade:
     edited_stages: list[str]  # oilcast's stages that the user has changed
     backup: Path | None  # None if dvc.yaml was not modified
+
+
+def add_missing_patterns(root: Path) -> list[str]:
+    """Append the template's lines that git's and DVC's pattern files lack. Returns the changed files."""
+    names = []
+    for name in (".gitignore", ".gitattributes", ".dvcignore"):
+        text = path.read_text("utf-8") if (path := root / name).exists() else ""
+        template_lines = (TEMPLATE_DIRECTORY / TEMPLATE_FILES[name]).read_text().splitlines()
+        patterns = [line for line in template_lines if line.strip() and not line.startswith("#")]
+        if missing := [line for line in patterns if line not in text.splitlines()]:
+            write_atomic(path, "\n".join([*text.splitlines(), *missing, ""]))
+            names.append(name)
+    return names
 
 
 def reject_outdated_pipeline(path: Path) -> None:
