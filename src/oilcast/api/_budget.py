@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from oilcast.risk.book.reader import PositionsSource
     from oilcast.risk.cash_flows import BudgetResult
     from oilcast.risk.collateral import CollateralResult
+    from oilcast.risk.hedging.policy import PolicySource
+    from oilcast.risk.hedging.results import HedgeBacktest, HedgeResult
     from oilcast.risk.simulation import SimulationResult
     from oilcast.services.book import BookRequest
 
-__all__ = ["budget", "collateral", "simulate"]
+__all__ = ["backtest_hedge", "budget", "collateral", "hedge", "simulate"]
 
 
 def simulate(
@@ -79,6 +81,62 @@ def budget(
 
     request = _create_request(positions, columns, data, as_of, currency, scenarios, shifts, model, quotes)
     return compute_budget(request, confidence, mean, _to_list(hedges))
+
+
+def hedge(
+    positions: PositionsSource,
+    policy: PolicySource | None = None,
+    *,
+    hedges: str | Sequence[str] = (),
+    confidence: float = 0.95,
+    mean: Literal["curve", "model"] = "curve",
+    as_of: dt.date | str | None = None,
+    currency: str | None = None,
+    quotes: TableSource | None = None,
+    columns: ColumnMap | None = None,
+    data: DataSource | None = None,
+    model: str | type[Model] | None = None,
+) -> HedgeResult:
+    """The trades to add, as the rows of a positions file (`.table`), with the `.summary` before and after.
+
+    `policy` is a YAML file or a mapping. `hedges` are the markets to trade.
+    """
+    from oilcast.risk.hedging.policy import read_policy
+    from oilcast.services.hedge import optimize_hedge
+
+    request = _create_request(positions, columns, data, as_of, currency, (), (), model, quotes)
+    return optimize_hedge(request, read_policy(policy), _to_list(hedges), confidence, mean)
+
+
+def backtest_hedge(
+    positions: PositionsSource,
+    start: dt.date | str | None = None,
+    end: dt.date | str | None = None,
+    *,
+    policy: PolicySource | None = None,
+    hedges: str | Sequence[str] = (),
+    confidence: float = 0.95,
+    mean: Literal["curve", "model"] = "curve",
+    as_of: dt.date | str | None = None,
+    currency: str | None = None,
+    quotes: TableSource | None = None,
+    columns: ColumnMap | None = None,
+    data: DataSource | None = None,
+    model: str | type[Model] | None = None,
+) -> HedgeBacktest:
+    """From each quarter's end, the next 12 months' budget and realised cash flow by method (`.table`).
+
+    `.scores` compares the policy with no hedge, two fixed ratios and a layered programme.
+    """
+    from oilcast.risk.hedging.policy import read_policy
+    from oilcast.services import hedge_backtest
+    from oilcast.services.book import to_date
+
+    request = _create_request(positions, columns, data, as_of, currency, (), (), model, quotes)
+    first, last = to_date(start, "start"), to_date(end, "end")
+    return hedge_backtest.backtest_hedge(
+        request, first, last, read_policy(policy), _to_list(hedges), confidence, mean
+    )
 
 
 def collateral(

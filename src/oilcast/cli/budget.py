@@ -1,5 +1,7 @@
 """`oilcast simulate`, `budget`, `hedge` and `collateral`."""
 
+import datetime as dt
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,9 +18,11 @@ from oilcast.cli.options import (
     Positions,
     Scenarios,
     Shifts,
+    create_date_option,
 )
 from oilcast.cli.output import Out, emit_result, protect_input
 from oilcast.cli.value import Quotes
+from oilcast.errors import OilcastError
 
 app = typer.Typer()
 Mean = Annotated[Literal["curve", "model"], typer.Option(description="The mean of each month's price.")]
@@ -96,6 +100,55 @@ def budget(
         hedges=hedge or (),
         scenarios=scenarios or (),
         shifts=shifts or (),
+        as_of=as_of,
+        currency=currency,
+        quotes=quotes,
+        columns=columns,
+        data=data,
+        model=model,
+    )
+    emit_result(result, output_format, out)
+
+
+@app.command()
+def hedge(
+    positions: Positions,
+    hedge: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="MARKET", description="A market to trade; by default the book's own. Repeatable."
+        ),
+    ] = None,
+    policy: Annotated[Path | None, typer.Option(description="A YAML file of instruments and limits.")] = None,
+    confidence: Confidence = 0.95,
+    mean: Mean = "curve",
+    backtest: Annotated[
+        bool, typer.Option("--backtest", description="Replay the policy from each past quarter's end.")
+    ] = False,
+    start: Annotated[dt.date | None, create_date_option("The backtest's first date of hedging.")] = None,
+    end: Annotated[dt.date | None, create_date_option("The backtest's last date of hedging.")] = None,
+    as_of: AsOf = None,
+    currency: Currency = None,
+    quotes: Quotes = None,
+    columns: ColumnMap = None,
+    output_format: Format = "table",
+    out: Out = None,
+    data: Data = None,
+    model: Model = None,
+) -> None:
+    """Print the trades to add, with the budget before and after, or replay that policy on history."""
+    from oilcast import api
+
+    _protect_inputs(out, positions, quotes, policy)
+    if (start or end) and not backtest:
+        raise OilcastError("--start and --end apply only to a backtest. Add --backtest.")
+    function = partial(api.backtest_hedge, start=start, end=end) if backtest else api.hedge
+    result = function(
+        positions,
+        policy=policy,
+        hedges=hedge or (),
+        confidence=confidence,
+        mean=mean,
         as_of=as_of,
         currency=currency,
         quotes=quotes,

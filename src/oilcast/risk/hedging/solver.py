@@ -36,6 +36,15 @@ class Linear:
 
 
 @dataclass(frozen=True, eq=False)
+class Square:
+    coefficients: np.ndarray
+
+    def evaluate(self, sizes: np.ndarray) -> tuple[float, np.ndarray]:
+        total = float(self.coefficients @ sizes)
+        return total**2, 2 * total * self.coefficients
+
+
+@dataclass(frozen=True, eq=False)
 class Shortfall:
     """The mean loss on the worst 1 - `confidence` of paths, of the cash flow `base + payoffs @ sizes`."""
 
@@ -107,7 +116,10 @@ class _CuttingPlanes:
         starts = [measure.evaluate(zeros) for measure in self.measures]
         self.offsets = np.array([value for value, _ in starts])
         ranges = [
-            max(np.abs(gradient * max_sizes).max(initial=0) for gradient in (start, measure.evaluate(max_sizes)[1]))
+            max(
+                np.abs(gradient * max_sizes).max(initial=0)
+                for gradient in (start, measure.evaluate(max_sizes)[1])
+            )
             for measure, (_, start) in zip(self.measures, starts, strict=True)
         ]
         self.scales = np.where(np.array(ranges) > 0, ranges, 1.0)
@@ -163,7 +175,11 @@ class _CuttingPlanes:
             self.highs.addVar(np.floor(count + 1e-6), np.ceil(count - 1e-6))
             self.highs.changeColIntegrality(column, highspy.HighsVarType.kInteger)
             self.highs.addRow(0, 0, 2, np.array([index, column], np.int32), np.array([1, -lots[index]]))
-        for option, value in {"presolve": "on", "mip_max_nodes": MAX_LOT_NODES, "mip_abs_gap": LOT_GAP}.items():
+        for option, value in {
+            "presolve": "on",
+            "mip_max_nodes": MAX_LOT_NODES,
+            "mip_abs_gap": LOT_GAP,
+        }.items():
             self.highs.setOptionValue(option, value)
         best_sizes, best_cost = None, np.inf
         for _ in range(MAX_LOT_ITERATIONS):
@@ -200,4 +216,6 @@ class _CuttingPlanes:
     def _add_cut(self, index: int, sizes: np.ndarray, value: float, gradient: np.ndarray) -> None:
         nonzero = np.flatnonzero(gradient)
         columns = np.append(nonzero, self.size_count + index).astype(np.int32)
-        self.highs.addRow(value - gradient @ sizes, np.inf, len(columns), columns, np.append(-gradient[nonzero], 1))
+        self.highs.addRow(
+            value - gradient @ sizes, np.inf, len(columns), columns, np.append(-gradient[nonzero], 1)
+        )
