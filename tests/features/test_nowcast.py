@@ -122,8 +122,6 @@ def test_the_spread_before_a_gap_is_not_that_of_the_last_expiry():
 
 def test_the_error_widens_during_the_cash_roll():
     curve = simulate_curve(FUTURES[:"2015-02-27"], -2.0)  # March expires on the 20th
-    errors = ContractMatrix(curve).get_roll_errors(curve.dates[-6:])
-    assert errors.tolist() == pytest.approx([0, 0.9, 0.9, 0.9, 0.9, 0])
     assert compute_nowcast({"wti": SPOT[:"2015-02-19"]}, wti=curve).errors[1] > 0.9
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from statsmodels.stats.multitest import multipletests
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.models.levels import LEVELS
 from oilcast.params.forecasting import GateParams
-from oilcast.production.promotion.gate import select_challenger, select_lowest_crps
+from oilcast.production.promotion.gate import INCUMBENT, select_challenger, select_lowest_crps
 
 ROW_COUNT = 1500
 SIGNAL, NOISE = np.random.default_rng(0).normal(size=(2, 2, ROW_COUNT))
@@ -39,18 +41,18 @@ def test_best_candidate_is_promoted_if_it_meets_every_condition():
     result = run_gate(
         build_table(), same=build_table(), good=build_table((0.9, 0)), poor=build_table((-1, 0))
     )
-    assert (result.challenger, result.promoted, result.evidence.audit) == ("good", True, "passed")
-    expected = multipletests([result.evidence.p_better, 0.5, 1], method="holm")[1][0]
-    assert result.evidence.get_figures("daily")["p_better_holm"] == pytest.approx(expected, rel=1e-9, abs=0)
+    assert (result.challenger, result.promoted, result.statistics.audit) == ("good", True, "passed")
+    expected = multipletests([result.statistics.p_better, 0.5, 1], method="holm")[1][0]
+    assert result.statistics.get_figures("daily")["p_better_holm"] == pytest.approx(expected, rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize(
     ("incumbent_fractions", "fractions", "scale", "audit_failure", "expected_reason"),
     [
-        ((0.5, 0.5), (0.5, 0.5), 1, None, "not significantly lower"),
-        ((0.5, 0.5), (0.2, 0.5), 1, None, "not significantly lower"),
+        ((0.5, 0.5), (0.5, 0.5), 1, None, "significantly better at no horizon"),
+        ((0.5, 0.5), (0.2, 0.5), 1, None, "higher 1 day ahead"),
         ((0, 0), (1, 1), 0.7, None, "80% range held"),
-        ((0, 1), (1, 0), 1, None, "worse at daily horizon 5"),
+        ((0, 1), (1, 0), 1, None, "higher 5 days ahead"),
         ((0, 0), (1, 1), 1, "3 moved", "look-ahead audit: 3 moved"),
     ],
 )
@@ -69,44 +71,79 @@ def test_candidate_that_is_worse_at_another_sampling_is_rejected():
     candidate = pd.concat([build_table((1, 1)), build_table((1, 0), sampling="monthly")])
     result = run_gate(incumbent, other=candidate)
     assert not result.promoted
-    assert result.reason.startswith("it is worse at monthly horizon 5")
-    assert result.evidence.get_figures("monthly")["crps_ratio"][1] == 1
+    assert result.reason.endswith("higher 5 months ahead")
+    assert result.statistics.get_figures("monthly")["crps_ratio"][1] == 1
+
+
+def test_gain_at_a_later_horizon_is_enough():
+    result = run_gate(build_table((0.5, 0)), other=build_table((0.5, 1)))
+    assert result.promoted
+    assert "lower 5 days ahead" in result.reason
+    assert result.reason.endswith("It is worse at no horizon")
+    # The CRPS of a calibrated normal forecast is proportional to its deviation: 1 against sqrt(2).
+    expected = (1 + 1 / np.sqrt(2)) / 2
+    assert result.statistics.get_figures("daily")["mean_crps_ratio"] == pytest.approx(expected, abs=0.02)
+
+
+def add_rare_horizon(table, loss_ratio):
+    """With two outcomes 12 months ahead: too few for a test."""
+    rows = table.head(2).assign(sampling="monthly", horizon=12)
+    rows[QUANTILE_COLUMNS] = 1.0 - loss_ratio
+    return pd.concat([table, rows.assign(actual=1.0)], ignore_index=True)
 
 
 @pytest.mark.parametrize(
-    ("incumbent_fractions", "fractions", "scale", "audit_failure", "expected_failure"),
+    ("loss_ratio", "expected_promoted", "expected_reason"),
     [
-        ((0.5, 0), (0.5, 1), 1, None, None),
-        ((0.5, 0.5), (0.5, 0.5), 1, None, "is 1.000 (limit 1), which is too high"),
-        ((0.5, 0), (0.5, 1), 0.7, None, "80% range held"),
-        ((0.5, 0), (0.3, 1), 1, None, "worse at daily horizon 1"),
-        ((0.5, 0), (0.5, 1), 1, "3 moved", "look-ahead audit"),
+        (1.13, False, "its error (CRPS) is 13.0% higher 12 months ahead"),
+        (1.02, True, "At worst it is 2.0% higher, 12 months ahead"),
     ],
 )
-def test_curve_candidate_needs_a_lower_mean_crps_and_the_other_conditions(
-    incumbent_fractions, fractions, scale, audit_failure, expected_failure
-):
-    incumbent, candidates = build_table(incumbent_fractions), {"curve": build_table(fractions, scale)}
-    arguments = (incumbent, candidates, "daily", GateParams(), lambda name: audit_failure)
-    assert not select_challenger(*arguments).promoted
-    result = select_challenger(*arguments, ["curve"])
-    assert result.promoted == (expected_failure is None)
-    assert (expected_failure or "it uses the futures curve") in result.reason
+def test_loss_that_no_test_can_show_is_limited_and_stated(loss_ratio, expected_promoted, expected_reason):
+    result = run_gate(
+        add_rare_horizon(build_table(), 1), other=add_rare_horizon(build_table((1, 0)), loss_ratio)
+    )
+    assert result.promoted == expected_promoted
+    assert expected_reason in result.reason
 
 
-@pytest.mark.parametrize(("curve_coverage", "expected"), [(0.49, True), (0.5, False)])
-def test_tie_is_enough_if_the_backtest_mostly_precedes_the_curve(curve_coverage, expected):
-    arguments = (build_table(), {"curve": build_table()}, "daily", GateParams(), {}.get)
-    assert select_challenger(*arguments, ["curve"], curve_coverage).promoted == expected
+@pytest.mark.parametrize(
+    ("curve_models", "fractions", "expected_promoted", "expected_reason"),
+    [
+        (["other"], (0.5, 0.5), True, "it follows the futures curve"),
+        (["other"], (0.1, 0.5), False, "higher 1 day ahead"),
+        (["other", INCUMBENT], (0.5, 0.5), False, "significantly better at no horizon"),
+        ([INCUMBENT], (1, 0.5), False, "it ignores the futures curve"),
+    ],
+)
+def test_curve_is_a_gain_and_its_absence_a_loss(curve_models, fractions, expected_promoted, expected_reason):
+    candidates = {"other": build_table(fractions)}
+    result = select_challenger(
+        build_table((0.5, 0.5)), candidates, "daily", GateParams(), {}.get, curve_models
+    )
+    assert result.promoted == expected_promoted
+    assert expected_reason in result.reason
+    assert not (result.promoted and result.is_significant)
 
 
-def test_curve_candidate_is_tried_first():
-    candidates = {"other": build_table((1, 0)), "curve": build_table((0, 1))}
-    result = select_challenger(build_table(), candidates, "daily", GateParams(), {}.get, ["curve"])
-    assert (result.challenger, result.promoted) == ("curve", True)
-    # The CRPS of a calibrated normal forecast is proportional to its deviation: 1 against sqrt(2).
-    expected = (1 + 1 / np.sqrt(2)) / 2
-    assert result.evidence.get_figures("daily")["mean_crps_ratio"] == pytest.approx(expected, abs=0.02)
+@pytest.mark.parametrize("seed", range(4))
+def test_no_two_models_replace_each_other(seed):
+    first, second = map(build_table, np.random.default_rng(seed).uniform(0, 1, (2, 2)))
+    assert not (run_gate(first, other=second).promoted and run_gate(second, other=first).promoted)
+
+
+def test_winner_has_no_loss_against_another_candidate_that_passes():
+    candidates = {"lucky": add_rare_horizon(build_table((0.65, 0)), 0.98)}
+    candidates["better"] = add_rare_horizon(build_table((0.75, 0)), 1.005)
+    result = run_gate(add_rare_horizon(build_table(), 1), **candidates)
+    assert (result.challenger, result.promoted) == ("better", True)
+
+
+@pytest.mark.parametrize(("outcome_count", "expected"), [(29, True), (60, False)])
+def test_significantly_worse_live_record_is_a_loss(outcome_count, expected):
+    records = {"other": SimpleNamespace(outcome_count=outcome_count, crps_ratio=1.2, p_worse=0.001)}
+    arguments = (build_table(), {"other": build_table((1, 1))}, "daily", GateParams(), {}.get)
+    assert select_challenger(*arguments, live_records=records).promoted == expected
 
 
 def test_only_common_dates_are_compared():
@@ -114,7 +151,7 @@ def test_only_common_dates_are_compared():
     result = run_gate(build_table(), other=candidate)
     assert (result.challenger, result.reason) == (
         None,
-        "a contest needs 30 common daily outcomes, and there are 22",
+        "the gate needs 30 common daily outcomes, and there are 22",
     )
 
 

@@ -85,11 +85,11 @@ def test_first_current_curve_causes_a_contest_that_favors_its_models(workspace_r
         curve.to_frame().to_csv(workspace_root / "data" / "brent_curve.csv", index=False)
         with mock.patch.object(promotion, "select_challenger", wraps=promotion.select_challenger) as gate:
             run_stages(workspace_root)
-        return [call.args[-2:] for call in gate.call_args_list]
+        return [call.args[5] for call in gate.call_args_list]
 
-    set_models(workspace_root, futures={})  # the backtest has 47 months, from 2012
-    assert promote_with_curve("2014-12-31") == [([], mock.ANY)]  # a stopped curve
-    assert promote_with_curve("2015-11-19") == [(["futures"], pytest.approx(23 / 47, abs=0.01))]
+    set_models(workspace_root, futures={})
+    assert promote_with_curve("2014-12-31") == [[]]  # a stopped curve
+    assert promote_with_curve("2015-11-19") == [["futures"]]
     assert promote_with_curve("2015-11-20") == []
 
 

@@ -48,6 +48,8 @@ def backtest(
     from oilcast.forecasting.specification import ModelSpec
     from oilcast.runtime.console import print_note
     from oilcast.runtime.executors import run_parallel
+    from oilcast.tracking.backtests import track_training
+    from oilcast.tracking.store import Store
     from oilcast.tuning.executor import open_model_executor
 
     if direct and real_time:
@@ -72,7 +74,8 @@ def backtest(
     with executors as executor:
         walk = WalkForward(model_spec, history, context.cache, executor, one_step)
         targets = walk.list_targets([sampling], horizons, start, end, every_origin)
-        table = forecast_real_time(walk, snapshot, targets) if real_time else walk.forecast(targets)
+        with track_training(Store(context.workspace), walk) if context.workspace and track else nullcontext():
+            table = forecast_real_time(walk, snapshot, targets) if real_time else walk.forecast(targets)
     for note in snapshot.notes:
         print_note(note)
     if context.workspace and track:
@@ -93,9 +96,8 @@ def audit(
     context = create_context(data)
     model_spec = ModelSpec.from_params(model, market, context.snapshot, context.params)
     for name in model_spec.drivers:
-        context.snapshot.is_mistimed(name, market)  # adds the note that names the cause
-        if causes := [note for note in context.snapshot.notes if note.startswith(f"{name} is not used")]:
-            raise OilcastError(f"The audit failed. {causes[0]}")
+        if context.snapshot.is_mistimed(name, market):
+            raise OilcastError(f"The audit failed. {context.snapshot.notes[-1]}")
     return audit_look_ahead(model_spec, context.snapshot, dates)
 
 

@@ -11,7 +11,6 @@ import pandas as pd
 
 from oilcast.backtesting.real_time import TARGET_KEY, forecast_real_time
 from oilcast.backtesting.walk_forward import WalkForward, get_first_fit_year, get_year
-from oilcast.data.parsing.reader import read_series
 from oilcast.data.snapshot import Snapshot
 from oilcast.features.builder import list_samplings
 from oilcast.forecasting.specification import ModelSpec
@@ -43,15 +42,15 @@ class Probe:
 def audit_look_ahead(model_spec: ModelSpec, snapshot: Snapshot, dates: int = 3) -> list[Probe]:
     """Probes at dates spread over the latest full year, and one of the real-time forecast at the last.
 
-    Each writes raw files, reads them, fits and forecasts, with no cache.
+    Each fits and forecasts with no cache.
     """
     history = model_spec.build_history(snapshot)
     year = max(get_first_fit_year(history), int(get_year(history.dates[-1])) - 1)
     rows = np.flatnonzero(get_year(history.dates) == year)
     year_dates = history.dates[rows[rows < len(history) - 1] if len(rows) > 1 else rows]
-    cuts = np.unique(year_dates[np.linspace(0, 0.9 * (len(year_dates) - 1), dates).astype(int)])
+    cuts = np.unique(year_dates[np.linspace(0.9 * (len(year_dates) - 1), 0, dates).astype(int)])
     # A few origins before each cut, and the year's last one, so that the model is shown the future.
-    origin_count = max(2, STEPS_PER_YEAR[history.frequency] // 25)
+    origin_count = max(2, STEPS_PER_YEAR[history.frequency] // (8 * min(dates, 3)))
     origins = np.concatenate(
         [*(year_dates[year_dates <= cut][-origin_count:] for cut in cuts), year_dates[-1:]]
     )
@@ -126,10 +125,9 @@ def _forecast_from_files(
     # A model that opens data/ itself reads the altered files.
     with tempfile.TemporaryDirectory() as directory, chdir(directory):
         Path("data").mkdir()
-        files = {name: Path("data", f"{name}.csv") for name in snapshot}
-        for name, file in files.items():
-            snapshot[name].rename("value").to_csv(file, index_label="date")
-        snapshot = replace(snapshot, series={name: read_series(file) for name, file in files.items()})
+        if model_spec.own_code:
+            for name, values in snapshot.items():
+                values.rename("value").to_csv(Path("data", f"{name}.csv"), index_label="date")
         walk = WalkForward(model_spec, model_spec.build_history(snapshot), executor=run_serially)
         history = walk.history
         rows = np.flatnonzero(np.isin(history.dates, origins))

@@ -155,11 +155,17 @@ def _hash_inputs(walk: WalkForward, snapshot: Snapshot, params: Params, targets:
     for values in snapshot.values():
         known = values[: str(last_origin)]
         arrays += [to_days(known.index), known.to_numpy()]
+    for vintages in snapshot.vintages.values():
+        known_rows = vintages[vintages["known"].fillna(vintages["date"]) <= last_origin]
+        arrays.append(pd.util.hash_pandas_object(known_rows, index=False).to_numpy())
     curves = {
         market: curve.truncate_after(last_origin).fingerprint for market, curve in snapshot.curves.items()
     }
     series_params = {name: params.get_series(name).model_dump(mode="json") for name in snapshot}
-    fit_key = walk.get_fit_key(int(get_year(last_origin)))
+    fit_key = (
+        walk.get_fit_key(int(get_year(last_origin))),
+        walk.history.truncate_after(last_origin).fingerprint,
+    )
     samplings = targets["sampling"].unique().tolist()
     return hash_values(
         hash_package_code(), fit_key, series_params, curves, samplings, *(array.tobytes() for array in arrays)

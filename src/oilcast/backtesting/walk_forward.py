@@ -18,8 +18,8 @@ from oilcast.forecasting.predictor import Predictor, build_forecast_table, load_
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import SPAN_COLUMNS, build_targets
 from oilcast.markets.periods import MIN_TRAINING_ROWS
-from oilcast.models.catalog import hash_model_libraries
 from oilcast.models.epochs import Epoch
+from oilcast.models.catalog import hash_model_libraries, load_model_class
 from oilcast.params.base import Sampling
 from oilcast.runtime.console import track_progress
 from oilcast.runtime.executors import Executor, run_parallel
@@ -168,6 +168,8 @@ class WalkForward:
     def get_training_history(self, year: int) -> History:
         if year not in self._training_histories:
             known = self.history.truncate_after(get_cutoff(year))
+            if not load_model_class(self.model_spec.import_path).uses_curve:
+                known = known.without_futures()
             self._training_histories[year] = known.with_drivers(known.list_usable_drivers())
         return self._training_histories[year]
 
@@ -207,6 +209,6 @@ class WalkForward:
     def _predict_year_means(self, year: int) -> pd.DataFrame:
         if year not in self._means:
             rows = np.flatnonzero(get_year(self.history.dates) == year)
-            means = self.load_fit(year).predict_steps(self.history, rows, self.steps).mean
+            means = self.load_fit(year).predict_steps(self.history, rows, self.steps, {"curve"}).mean
             self._means[year] = pd.DataFrame(means, self.history.frame.index[rows])
         return self._means[year]

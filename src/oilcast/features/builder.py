@@ -10,8 +10,10 @@ import pandas as pd
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError, ShortHistoryError, suggest_name
 from oilcast.features.alignment import align_by_publication, extrapolate_late_values, shift_to_period_end
+from oilcast.features.curve_inputs import build_curve_features
 from oilcast.features.history import History
-from oilcast.features.nowcast import Nowcast, apply_quote, estimate_nowcast
+from oilcast.features.nowcast import Nowcast, estimate_nowcast
+from oilcast.features.quotes import Quotes, apply_quotes
 from oilcast.features.returns import (
     clip_returns,
     compute_additive_floor,
@@ -74,7 +76,7 @@ def build_live_history(
     snapshot: Snapshot,
     series_params: Mapping[str, SeriesParams],
     features: FeatureParams,
-    quote: tuple[np.datetime64, float] | None = None,
+    quotes: Quotes | None = None,
 ) -> History:
     """The history with nowcast rows, in which other markets that drive this one are nowcast too."""
     _require_prices(market, snapshot[market])
@@ -85,18 +87,10 @@ def build_live_history(
         if name in snapshot and not snapshot.is_mistimed(name, market)
     }
     names = [name for name in series_params if name in series]
-    if quote is None:
-        nowcast = estimate_nowcast(market, snapshot, series_params[market])
+    if quotes:
+        series[market], nowcast = apply_quotes(market, snapshot, quotes)
     else:
-        date, price = quote
-        if (frequency := infer_frequency(series[market])) != "daily":
-            raise OilcastError(f"price needs a daily series, and {market} is {frequency}. Use a scenario.")
-        calendar = Calendar.from_dates(to_days(series[market].index), "daily", series_params[market].holidays)
-        date = max(calendar.add_steps(np.array([date]), 0)[0], to_days(series[market].index)[-1])
         nowcast = estimate_nowcast(market, snapshot, series_params[market])
-        if to_days(series[market].index)[-1] == date:
-            series[market], nowcast = series[market].iloc[:-1], None
-        nowcast = apply_quote(series[market], nowcast, date, price)
     other_markets = [
         name
         for name in names
@@ -150,7 +144,7 @@ def build_history(
     front_name, front_month = f"{curve_market}_futures", None
     if curve_market and front_name in snapshot and not snapshot.is_mistimed(front_name, market):
         front_month = snapshot[front_name].reindex(frame.index)
-    return History(
+    history = History(
         market,
         calendar,
         frame,
@@ -165,22 +159,27 @@ def build_history(
         front_month=front_month,
         expiry_rule=entry.expiry,
     )
+    if features.curve:
+        return replace(history, features=history.features.assign(**build_curve_features(history)))
+    return history
 
 
 def build_features(frame: pd.DataFrame, drivers: pd.DataFrame, params: FeatureParams) -> pd.DataFrame:
     """Lag 1 is the origin's own row: it lies one step before the first target."""
     returns = frame["clipped"]
-    columns = {f"return_lag{lag + 1}": returns.shift(lag) for lag in range(params.lags)}
+    columns: dict[str, np.ndarray | pd.Series] = {
+        f"return_lag{lag + 1}": returns.shift(lag) for lag in range(params.lags)
+    }
     for window in params.windows:
         columns[f"mean_{window}"] = returns.rolling(window).mean()
         columns[f"deviation_{window}"] = returns.rolling(window).std()
         columns[f"mean_abs_{window}"] = returns.abs().rolling(window).mean()
-    for name in drivers:
+    for name in drivers.columns:
         lags = params.driver_lags.get(name, 1) if isinstance(params.driver_lags, dict) else params.driver_lags
         columns |= {f"{name}.lag{lag + 1}": drivers[name].shift(lag) for lag in range(lags)}
         if name in params.interactions:
             columns[f"{name}.times_abs_return"] = drivers[name] * returns.abs()
-    return _build_table(columns, frame.index)
+    return _build_table(columns, returns.index)
 
 
 def get_nowcast(market: str, snapshot: Snapshot, params: Params) -> pd.Series:

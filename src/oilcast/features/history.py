@@ -14,13 +14,14 @@ from oilcast.features.returns import compute_base
 from oilcast.markets.calendars import Calendar
 from oilcast.markets.curves import Curve
 from oilcast.markets.forward_curve import ForwardCurve
-from oilcast.markets.periods import STEPS_PER_YEAR, to_days
+from oilcast.markets.periods import MONTH, STEPS_PER_YEAR, to_days
 from oilcast.params.base import Sampling
 from oilcast.params.series import ExpiryRule
 from oilcast.runtime.files import hash_values, write_atomic
 
 DRIVER_TABLES = ("published", "late", "drivers", "features")
 MIN_DRIVER_YEARS = 2
+EXPIRY_COUNT = 26  # the contracts that a forecast of 24 months can reach
 CURVE_SUFFIX, FRONT_MONTH_COLUMN = ".curve", "futures:front_month"
 SCALAR_FIELDS = ("market", "curve_market", "additive_since", "nowcast_count", "expiry_rule")
 
@@ -110,11 +111,17 @@ class History:
 
     @cached_property
     def fingerprint(self) -> str:
-        arrays = (self.dates, self.prices, self.floors, self.cumulative_rolls, self.published.to_numpy(float))
-        curve = self.curve.fingerprint if self.curve else None
-        return hash_values(
-            asdict(self.calendar), list(self.published), curve, *(array.tobytes() for array in arrays)
-        )
+        """A hash of every value that a model can read, whichever input it was derived from."""
+        tables = [getattr(self, name) for name in ("frame", *DRIVER_TABLES)]
+        if self.front_month is not None and self.front_month.notna().any():
+            tables.append(self.front_month.to_frame(FRONT_MONTH_COLUMN))
+        parts: list[object] = [asdict(self.calendar), self.dates.tobytes(), [list(table) for table in tables]]
+        # A NaN's bits are not preserved in a file.
+        parts += [np.fmin(table.to_numpy(float).T, np.inf, order="C").tobytes() for table in tables]
+        if curve := self.curve:
+            expiries = curve.get_expiries(curve.first_months[-1] + np.arange(EXPIRY_COUNT) * MONTH)
+            parts += [curve.fingerprint, curve.rule, expiries.tobytes(), self.curve_market]
+        return hash_values(self.additive_since is not None, *parts)
 
     def count_rows_until(self, date: np.datetime64) -> int:
         return int(np.searchsorted(self.dates, date, side="right"))

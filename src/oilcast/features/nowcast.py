@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from oilcast.data.snapshot import Snapshot
-from oilcast.errors import OilcastError
-from oilcast.features.returns import compute_base, compute_floor
+from oilcast.features.calibration import WINDOW, compute_width_factors
+from oilcast.features.cash_roll import estimate_cash_roll
 from oilcast.features.smoothing import compute_ewma
 from oilcast.markets.calendars import Calendar
 from oilcast.markets.contract_matrix import get_contract_matrix
@@ -31,7 +31,8 @@ PRIOR_ERROR = 0.4  # of a day's volatility, for the first day
 NU = 4.0
 UNKNOWN_BASIS = 0.04  # a standard deviation, as a fraction of the price
 MAX_PROXY_GAP = pd.Timedelta(days=10)
-MAX_QUOTE_RATIO = 4
+RANGE_DEVIATIONS = 1.25  # half of an 80% range
+ANCHOR_ROLL_WEIGHT = 0.7  # of a roll's error in the last published price
 ROLL_REFERENCE, UNFOLLOWED_ROLL_FRACTION = "wti_futures", 0.5
 
 
@@ -82,36 +83,20 @@ def estimate_nowcast(
             continue
         if is_related and _compute_correlation(spot, levels) <= MIN_CORRELATION:
             continue
-        nowcast = _regress_on_proxy(spot, levels, dates)
-        if source == market in snapshot.curves and len(
-            matrix := get_contract_matrix(snapshot.curves[market])
-        ):
-            nowcast = replace(nowcast, errors=np.hypot(nowcast.errors, matrix.get_roll_errors(dates)))
+        roll_errors = 0 * levels
+        matrix = (
+            get_contract_matrix(snapshot.curves[source])
+            if source == market and source in snapshot.curves
+            else None
+        )
+        if matrix and matrix.has_cash_roll:
+            offsets, roll_errors = estimate_cash_roll(spot, levels, matrix)
+            levels = levels + offsets
+        nowcast = _regress_on_proxy(spot, levels, roll_errors, dates)
         if not has_unknown_basis or market == "wti":  # whose basis is near zero
             return nowcast
         fallback = replace(nowcast, errors=np.hypot(nowcast.errors, UNKNOWN_BASIS * spot.iloc[-1]))
     return fallback
-
-
-def apply_quote(spot: pd.Series, nowcast: Nowcast | None, date: np.datetime64, quote: float) -> Nowcast:
-    """The nowcast with the user's own price on `date`, which must be after the last published price."""
-    estimates = pd.concat([spot, nowcast.prices]) if nowcast else spot
-    estimates = estimates[estimates.index <= date]
-    expected = estimates.iloc[-1]
-    base = compute_base(estimates.to_numpy(), compute_floor(estimates.to_numpy()))[-1]
-    is_positive = (estimates.tail(250) > 0).all()
-    is_too_low = is_positive and 0 <= quote < expected / MAX_QUOTE_RATIO
-    if not np.isfinite(quote) or abs(quote - expected) > (MAX_QUOTE_RATIO - 1) * base or is_too_low:
-        raise OilcastError(
-            f"price {spot.name}={quote:g} is too far from the latest price, {expected:.6g} on "
-            f"{estimates.index[-1].date()}. Check its unit and its decimal point."
-        )
-    earlier = estimates.iloc[len(spot) :][lambda prices: prices.index < date]
-    prices = pd.concat([earlier, pd.Series([quote], pd.DatetimeIndex([date], dtype=str(spot.index.dtype)))])
-    errors = np.append(nowcast.errors[: len(earlier)] if nowcast else [], 0.0)
-    # A surprise that built up over several days says less about one day's volatility.
-    day_count = max(1, np.busday_count(to_days(estimates.index)[-1], date))
-    return Nowcast(prices, errors, (quote - expected) * (1 - day_count**-0.5))
 
 
 def list_proxy_sources(market: str, series_params: SeriesParams) -> list[str]:
@@ -182,7 +167,9 @@ def _compute_correlation(spot: pd.Series, levels: pd.Series) -> float:
     return float(np.corrcoef(changes.T)[0, 1]) if is_measurable else 0.0
 
 
-def _regress_on_proxy(spot: pd.Series, levels: pd.Series, dates: np.ndarray) -> Nowcast:
+def _regress_on_proxy(
+    spot: pd.Series, levels: pd.Series, roll_errors: pd.Series, dates: np.ndarray
+) -> Nowcast:
     recent_spot = spot.tail(TRAINING_ROWS)
     all_dates = np.concatenate([to_days(recent_spot.index), dates])
     level_rows = np.searchsorted(to_days(levels.index), all_dates, side="right") - 1
@@ -190,18 +177,23 @@ def _regress_on_proxy(spot: pd.Series, levels: pd.Series, dates: np.ndarray) -> 
     last = len(recent_spot) - 1
     first = min(int(np.argmax(level_rows >= 0)), last)
     prices, proxy, last = recent_spot.to_numpy()[first:], proxy[first:], last - first
+    roll_deviations = roll_errors.to_numpy()[level_rows[first:]]
     basis = proxy[: last + 1] - prices
     basis_gaps = np.column_stack([basis - compute_ewma(basis, half_life) for half_life in (2, 15)])
     daily_deviation = _estimate_scale(recent_spot.to_numpy())[-1]
     proxy_scales = _estimate_scale(proxy) + 0.05 * daily_deviation
     basis_scales = _estimate_scale(basis) + 0.05 * proxy_scales[: last + 1]
 
-    estimates, errors = [], []
+    estimates, errors, later_rolls = [], [], np.zeros(last + 1)
     for day_count in range(1, len(dates) + 1):
         moves = proxy[day_count:][: last + 1] - proxy[: last + 1]
+        # A roll on any of the days can leave spot off its proxy, and so can one on the day before them.
+        later_rolls = np.maximum(later_rolls, roll_deviations[day_count:][: last + 1])
+        rolls = np.hypot(later_rolls, ANCHOR_ROLL_WEIGHT * roll_deviations[: last + 1])
         if last - day_count < MIN_TRAINING_ROWS:
             estimates.append(moves[last])
-            errors.append(PRIOR_ERROR * daily_deviation * day_count**0.25 + 0.15 * abs(moves[last]))
+            error = PRIOR_ERROR * daily_deviation * day_count**0.25 + 0.15 * abs(moves[last])
+            errors.append(np.hypot(error, rolls[last]))
             continue
         # Spot that is assessed before the futures settle lacks part of their last move.
         last_moves = np.diff(proxy)[day_count - 1 :][: last + 1]
@@ -214,7 +206,11 @@ def _regress_on_proxy(spot: pd.Series, levels: pd.Series, dates: np.ndarray) -> 
             inputs[rows] / scales[rows, None], outcomes / scales[rows]
         )
         estimates.append(moves[last] + inputs[last] @ coefficients)
-        errors.append(deviation * scales[last])
+        residuals = (outcomes - inputs[rows] @ coefficients) / (
+            RANGE_DEVIATIONS * deviation * scales[rows] + 1e-12
+        )
+        factor = compute_width_factors(residuals[rolls[rows] == 0][-WINDOW:])[-1:].prod()
+        errors.append(np.hypot(factor * deviation * scales[last], rolls[last]))
     index = pd.DatetimeIndex(dates, dtype=str(spot.index.dtype), name="date")
     return Nowcast(pd.Series(prices[last] + np.array(estimates), index, name=spot.name), np.array(errors))
 

@@ -18,7 +18,7 @@ def explain_forecast(predictor: Predictor, history: History, targets: pd.DataFra
     """The first cause is the last published price at long-run volatility. The others are changes to that."""
     origins, length = np.array([len(history) - 1]), int(targets["last_step"].max())
     total = predictor.forecast(history, targets)  # first, so that the past errors are the model's own
-    causes = predictor.model.list_causes()
+    causes = predictor.list_causes(history)
     stages = {
         cause: predictor.predict_steps(history, origins, length, frozenset(causes[index:]))
         for index, cause in enumerate(["recent moves", *causes])
@@ -28,7 +28,7 @@ def explain_forecast(predictor: Predictor, history: History, targets: pd.DataFra
 
     def forecast_stage(steps: Steps, stage_targets: pd.DataFrame = targets) -> np.ndarray:
         shape = None if steps.shape is None else steps.shape - steps.shape[:, [MEDIAN - 1]]
-        centred = replace(steps, shape=shape, median_weight=np.ones(1))
+        centred = replace(steps, shape=shape, median_weight=np.ones((1, 1)))
         return predictor.forecast(history, stage_targets, centred)
 
     baseline = forecast_stage(neutral, targets.assign(nowcast_error=0.0)) - _compute_nowcast_shift(

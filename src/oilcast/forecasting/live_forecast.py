@@ -11,6 +11,7 @@ import pandas as pd
 
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
+from oilcast.features.curve_inputs import get_step_dates
 from oilcast.features.history import History
 from oilcast.forecasting.explanation import explain_forecast
 from oilcast.forecasting.predictor import Predictor
@@ -19,7 +20,6 @@ from oilcast.forecasting.targets import MAX_HORIZONS, LiveSampling, build_target
 from oilcast.markets.forward_curve import MAX_CURVE_AGE_DAYS
 from oilcast.markets.periods import MIN_TRAINING_ROWS
 from oilcast.markets.units import get_decimals
-from oilcast.models.curve_drift import get_step_dates
 from oilcast.notes import Note
 
 # The columns that follow the forecast table's, with their MLflow types.

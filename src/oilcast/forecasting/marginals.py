@@ -107,14 +107,10 @@ def compute_span_distribution(
     floors = floors * LONG_RUN_FLOOR_FRACTION**log_weight
     scale_factor = np.maximum(deviation / MAX_LOG_DEVIATION, 1)
     logs = to_log(mean, floors) + deviation / scale_factor * errors.get_shape(first_step, last_step)
-    median_weight = moments.steps.median_weight
-    shift = _solve_mean_shift(logs, mean, floors)
-    if median_weight is not None:
-        shift *= 1 - median_weight[origin_indices, None]
-    quantiles = from_log(logs + shift, floors)
+    median_weights = moments.get_median_weights(origin_indices, last_step)
+    quantiles = from_log(logs + (1 - median_weights) * _solve_mean_shift(logs, mean, floors), floors)
     quantile_mean = _compute_mean(quantiles)
-    if median_weight is not None:
-        mean = np.where(median_weight[origin_indices, None] > 0, quantile_mean, mean)
+    mean = np.where(median_weights > 0, quantile_mean, mean)
     return np.hstack([mean, mean + scale_factor ** (1 - log_weight) * (quantiles - quantile_mean)])
 
 

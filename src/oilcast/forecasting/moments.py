@@ -37,7 +37,7 @@ def validate_steps(steps: Steps, origin_count: int, max_steps: int) -> Steps:
     volatility = to_matrix(steps.volatility, "volatility")
     if (volatility <= 0).any():
         raise FitError(f"Steps.volatility must be positive; its minimum is {volatility.min():g}.")
-    weights = None if steps.median_weight is None else to_matrix(steps.median_weight, "median_weight")[:, 0]
+    weights = None if steps.median_weight is None else to_matrix(steps.median_weight, "median_weight")
     if steps.shape is None:
         return Steps(mean, volatility, None, weights)
     shape = np.broadcast_to(steps.shape, (origin_count, len(LEVELS)))
@@ -90,6 +90,12 @@ class StepMoments:
         weights = np.arange(last_step - first_step, 0, -1) / (last_step - first_step + 1)
         inside = np.einsum("ij,j->i", self.variance[origin_indices, first_step:last_step], weights**2)
         return np.sqrt(self.cumulative_variance[origin_indices, first_step - 1] + inside)
+
+    def get_median_weights(self, origin_indices: np.ndarray, step: int) -> np.ndarray:
+        """A column. The model's last weight holds for later steps."""
+        if (weights := self.steps.median_weight) is None:
+            return np.zeros((len(origin_indices), 1))
+        return weights[origin_indices, min(step, weights.shape[1]) - 1, None]
 
     def _limit_variance(self, history: History) -> None:
         """A crisis lasts weeks, but a near-integrated volatility model would extend it over years."""

@@ -15,6 +15,7 @@ from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.table import COLUMNS, QUANTILE_COLUMNS, TableLike
 from oilcast.forecasting.targets import SPAN_COLUMNS
 from oilcast.models.base import Model, Steps
+from oilcast.models.curve_drift import extend_along_curve
 from oilcast.models.state import load_state
 
 BURN_IN_ROWS = 60  # before volatility estimates are reliable
@@ -38,13 +39,20 @@ class Predictor:
     def predict_steps(
         self, history: History, origins: np.ndarray, length: int, without: Set[str] = frozenset()
     ) -> Steps:
-        """The model's own output, validated. `without` names the causes to neutralise."""
-        known = self._select_inputs(history).slice_rows(origins.max() + 1)
-        if not self.model.extrapolates:
-            length = min(length, history.calendar.max_steps)
+        """The model's validated output, extended along the curve. `without` names causes to neutralise."""
+        model, known = self.model, history.slice_rows(origins.max() + 1)
+        own_length = length if model.extrapolates else min(length, history.calendar.max_steps)
         with wrap_model_errors(self.model_spec, f"forecasting up to {known.dates[-1]}"):
-            steps = self.model.predict_without(known, origins, length, without)
-            return validate_steps(steps, len(origins), length)
+            causes = without & set(model.list_causes())
+            steps = model.predict_without(self._select_inputs(known), origins, own_length, causes)
+            steps = validate_steps(steps, len(origins), own_length)
+        if "curve" in without or not self._is_extended(history):
+            return steps
+        return extend_along_curve(steps, history, origins, length)
+
+    def list_causes(self, history: History) -> tuple[str, ...]:
+        causes = self.model.list_causes()
+        return (*causes, "curve") if self._is_extended(history) else causes
 
     def forecast(self, history: History, targets: TableLike, steps: Steps | None = None) -> np.ndarray:
         """Each target's mean, then its quantiles. `steps` replaces the model's output."""
@@ -86,6 +94,9 @@ class Predictor:
                 f"{self.model_spec.model} gave a forecast of {self.model_spec.market} that is not finite."
             )
         return values
+
+    def _is_extended(self, history: History) -> bool:
+        return history.curve is not None and self.model.follows_curve and not self.model.uses_curve
 
     def _select_inputs(self, history: History) -> History:
         if not self.model.uses_curve:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from pydantic.alias_generators import to_snake
 
 from oilcast.data.snapshot import Snapshot
@@ -12,6 +11,7 @@ from oilcast.errors import OilcastError
 from oilcast.features.builder import build_history, build_live_history, select_series_params
 from oilcast.features.history import History
 from oilcast.features.nowcast import list_proxy_sources
+from oilcast.features.quotes import Quotes
 from oilcast.models.base import Model
 from oilcast.models.catalog import (
     BUILT_IN,
@@ -93,11 +93,19 @@ class ModelSpec(Strict):
         }
         if (changes := self.series[self.market].changes) != "auto":
             fields["changes"] = changes
+        if self.features.curve:
+            fields["features"]["curve"] = True
         return hash_values(fields)[:12]
 
     @property
     def drivers(self) -> tuple[str, ...]:
         return tuple(sorted(name for name in self.series if name != self.market))
+
+    @property
+    def depends_on_curve(self) -> bool:
+        """Whether its forecasts do. Its fits do only with `uses_curve`, or through their features."""
+        model_class = load_model_class(self.import_path)
+        return model_class.uses_curve or model_class.follows_curve
 
     @property
     def is_current(self) -> bool:
@@ -133,11 +141,9 @@ class ModelSpec(Strict):
     def build_history(self, snapshot: Snapshot, resample: Sampling | None = None) -> History:
         return build_history(self.market, snapshot, self.series, self.features, resample)
 
-    def build_live_history(
-        self, snapshot: Snapshot, quote: tuple[np.datetime64, float] | None = None
-    ) -> History:
-        """With nowcast rows up to the newest price information. `quote` is the user's own date and price."""
-        return build_live_history(self.market, snapshot, self.series, self.features, quote)
+    def build_live_history(self, snapshot: Snapshot, quotes: Quotes | None = None) -> History:
+        """With nowcast rows up to the newest price information."""
+        return build_live_history(self.market, snapshot, self.series, self.features, quotes)
 
     def select_inputs(self, snapshot: Snapshot) -> Snapshot:
         """The model spec's series, and the series and curves that their nowcasts and rolls may read."""
@@ -167,7 +173,7 @@ class ModelSpec(Strict):
         model_class = load_model_class(self.import_path)
         if not model_class.uses_features:
             history = replace(history, features=history.features[[]])
-        if not model_class.uses_curve:
+        if not self.depends_on_curve:
             history = history.without_futures()
         return history.with_drivers(self.drivers)
 

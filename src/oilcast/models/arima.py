@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt
 
 from oilcast.errors import FitError
 from oilcast.features.history import History
-from oilcast.models.base import Model, Steps
+from oilcast.models.base import MAX_RECURSIVE_STEPS, Model, Steps
 
 MAX_INITIAL_AR_ORDER = 20
 
@@ -50,7 +50,7 @@ class Arima(Model["Arima.Settings"]):
         _, self.ar, self.ma = min(candidates, key=lambda candidate: candidate[0])
 
     def predict(self, history: History, origins: np.ndarray, steps: int) -> Steps:
-        centered = history.returns - self.mean
+        centered, steps = history.returns - self.mean, min(steps, MAX_RECURSIVE_STEPS)
         innovations = _compute_innovations(centered, self.ar, self.ma)
         values = [centered[np.maximum(origins - lag, 0)] for lag in reversed(range(len(self.ar)))]
         for step in range(steps):

@@ -12,16 +12,20 @@ from oilcast.models.epochs import EpochCallback
 from oilcast.params.base import Strict
 from oilcast.params.series import SeriesParams
 
+MAX_RECURSIVE_STEPS = 21  # after that, a recursive forecast only compounds the sample mean
+
 
 @dataclass(frozen=True)
 class Steps:
     """Forecasts of a series' next returns: a row for each origin and a column for each step.
 
-    Columns may stop short, or be a single vector: later steps then have no drift, and a volatility that
-    decays to its long-run level. Without `volatility` this is a point forecast, and gets its distribution
-    from the model's earlier errors. `shape` holds the first step's quantiles at LEVELS, less the mean and
-    over the volatility, once or for each origin; without it the shape of past errors is used.
-    `median_weight`, from 0 to 1 for each origin, is how far `mean` sets the median instead of the mean.
+    Columns may stop short, or be a single vector: later steps then have the futures curve's drift, and a
+    volatility that decays to its long-run level.
+
+    Without `volatility` this is a point forecast, and gets its distribution from the model's earlier errors.
+    `shape` holds the first step's quantiles at LEVELS, less the mean and over the volatility, once or for
+    each origin; without it the shape of past errors is used.
+    `median_weight`, from 0 to 1, is how far `mean` sets the median instead of the mean.
     """
 
     mean: np.ndarray
@@ -42,6 +46,7 @@ class Model[SettingsT: Strict = Any](ABC):
     space: ClassVar[dict[str, Any]] = {}  # the default search space, written as in params.yaml
     uses_features: ClassVar[bool] = True  # if False, it gets only the drivers that `uses_driver` asks for
     uses_curve: ClassVar[bool] = False  # if True, it gets `history.curve`, and a revised curve refits it
+    follows_curve: ClassVar[bool] = True  # without `uses_curve`: the curve's drift follows its own steps
     replays: ClassVar[bool] = True  # False if predicting from every past origin would take too long
     extrapolates: ClassVar[bool] = False  # True if `predict` accepts more steps than `fit` was given
 

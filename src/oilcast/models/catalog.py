@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from oilcast.errors import OilcastError, suggest_name
 from oilcast.params import Params
+from oilcast.runtime.failures import describe_error
 from oilcast.runtime.files import hash_path
 from oilcast.runtime.fingerprint import hash_libraries
 
@@ -137,7 +138,7 @@ def load_model_class(path: str) -> type[Model]:
         _unload_if_edited(path)
         model_class = _registered_classes.get(path) or getattr(importlib.import_module(module), name)
     except Exception as error:  # a user's module can raise anything
-        raise OilcastError(f"Cannot import the model class '{path}': {error!r}") from error
+        raise OilcastError(f"Cannot import the model class '{path}': {describe_error(error)}") from error
     if not (isinstance(model_class, type) and issubclass(model_class, Model)):
         raise OilcastError(f"'{path}' must be a subclass of oilcast.api.Model.")
     return model_class
@@ -153,7 +154,7 @@ def load_carried_class(path: str, code_directory: Path) -> type[Model]:
         return getattr(importlib.import_module(module), name)
     except Exception as error:  # a user's module can raise anything
         raise OilcastError(
-            f"Cannot import the model class '{path}' from {code_directory}: {error!r}"
+            f"Cannot import the model class '{path}' from {code_directory}: {describe_error(error)}"
         ) from error
     finally:
         sys.path.remove(str(code_directory))

@@ -10,6 +10,7 @@ from oilcast.errors import FitError
 from oilcast.features.history import History
 from oilcast.models.base import Model, Steps
 from oilcast.models.levels import QUANTILE_WEIGHTS
+from oilcast.models.networks.base import get_training_device
 from oilcast.models.quantiles import interpolate_quantiles
 
 PREDICTION_LENGTH = 32  # two output patches
@@ -57,7 +58,6 @@ class Chronos2(Model["Chronos2.Settings"]):
 @cache
 def _load_pipeline(checkpoint: str) -> Any:
     try:
-        import torch
         from chronos import Chronos2Pipeline  # ty: ignore[import-not-found]
         from transformers.utils import logging  # ty: ignore[import-not-found]
     except ImportError:
@@ -65,6 +65,4 @@ def _load_pipeline(checkpoint: str) -> Any:
             "chronos2 requires the chronos extra. Run `pip install '.[chronos]'` in oilcast's checkout."
         ) from None
     logging.disable_progress_bar()
-    return Chronos2Pipeline.from_pretrained(
-        checkpoint, device_map="cuda" if torch.cuda.is_available() else "cpu"
-    )
+    return Chronos2Pipeline.from_pretrained(checkpoint, device_map=get_training_device())

@@ -1,16 +1,24 @@
 """The drift that a futures curve implies: its slope, and the convergence of spot to it."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from oilcast.features.curve_inputs import (
+    BASIS_NAMES,
+    compute_basis_inputs,
+    compute_curve_weights,
+    compute_slopes,
+)
 from oilcast.features.history import History
-from oilcast.features.smoothing import compute_ewma
-from oilcast.markets.forward_curve import MAX_CURVE_AGE_DAYS, TRANSIENT_FRACTION
-from oilcast.markets.periods import DAY
+from oilcast.markets.forward_curve import MAX_CURVE_AGE_DAYS as MAX_CURVE_AGE_DAYS
+from oilcast.markets.forward_curve import TRANSIENT_FRACTION
+from oilcast.models.base import Steps
 from oilcast.models.location_scale import INPUT_LIMIT, Design, fit_location_scale
 
 LEADS = np.array([1, 5, 21, 63, 126])
 # The model's own drift overlaps with the basis, so it has less weight beside a curve.
-INPUT_NAMES = ["own_drift", "slope", "basis_today", "basis_recent", "basis_long"]
+INPUT_NAMES = ["own_drift", "slope", *BASIS_NAMES]
 PRIOR_COEFFICIENTS = np.array(  # a row for each lead
     [
         [0.5, 1, -0.3, 0, 0],
@@ -21,53 +29,12 @@ PRIOR_COEFFICIENTS = np.array(  # a row for each lead
     ]
 )
 PRIOR_SCALES = np.array([0.15, 0.15, 0.3, 0.15, 0.05])
-BASIS_HALF_LIVES, TRAINING_HALF_LIFE = (2, 15), 750
-FADE_HALF_LIFE = 21  # weekdays
+TRAINING_HALF_LIFE = 750
+MAX_CONVERGENCE_STEPS = 21
 REVERSION_STEPS = 250
-MIN_WEIGHT = 0.01
 MIN_TRAINING_ROWS = 250
 MIN_GROWTH = 0.05
 CHUNK_CELLS = 50_000  # origins times steps, so that temporary arrays stay in the CPU's cache
-
-
-def compute_curve_weights(history: History, origins: np.ndarray) -> np.ndarray:
-    """1 for a current curve, decaying to 0 after it stops."""
-    if history.forward_curve.matrix is None or history.frequency != "daily":
-        return np.zeros(len(origins))
-    _, ages = history.forward_curve.matrix.find_rows(history.dates[origins])
-    weights = 0.5 ** (np.maximum(ages - MAX_CURVE_AGE_DAYS, 0) / FADE_HALF_LIFE)
-    return np.where(weights < MIN_WEIGHT, 0.0, weights)
-
-
-def get_step_dates(history: History, origins: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """The expected date of each step after each origin."""
-    dates = history.dates[origins]
-    days = np.arange(dates.min(), history.calendar.add_steps(dates.max(), int(steps.max())) + DAY)
-    trading_days = days[history.calendar.count_steps(days - DAY, days) == 1]
-    return trading_days[np.searchsorted(trading_days, dates, side="right")[:, None] + steps - 1]
-
-
-def compute_slopes(history: History, origins: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """The cumulative return to each step that the curve implies, for origins that have a curve."""
-    matrix = history.forward_curve.matrix
-    assert matrix is not None
-    dates = history.dates[origins]
-    rows = matrix.find_rows(dates)[0][:, None]
-    later = matrix.get_implied_prices(rows, get_step_dates(history, origins, steps))
-    changes = later - matrix.get_implied_prices(rows, dates[:, None])
-    return changes * (history.curve_ratios[origins] / history.bases[origins])[:, None]
-
-
-def compute_basis_inputs(history: History, origins: np.ndarray) -> np.ndarray:
-    """Spot less the curve as a return, in three parts that add up to it, from the fastest to the slowest."""
-    basis = history.prices - history.curve_ratios * history.forward_curve.implied_prices
-    first_row = origins.min()
-    means = [
-        basis[first_row:],
-        *(compute_ewma(basis, half_life, first_row) for half_life in BASIS_HALF_LIVES),
-    ]
-    parts = -np.diff(np.column_stack(means)[origins - first_row], axis=1, append=0)
-    return np.nan_to_num(parts) / history.bases[origins, None]
 
 
 def fit_curve_coefficients(history: History, rows: np.ndarray, other_means: np.ndarray) -> np.ndarray:
@@ -117,6 +84,28 @@ def add_curve_drift(
         drift -= TRANSIENT_FRACTION * moves[start : start + chunk_size, None] * reversion
         means[chunk] = to_step_means(1 + own_drift + weights[chunk, None] * (drift - own_drift))
     return means
+
+
+def extend_along_curve(steps: Steps, history: History, origins: np.ndarray, step_count: int) -> Steps:
+    """A model's own steps, and after them the curve's drift, with the curve as the median.
+
+    The drift that the own steps omitted is made up over as many further steps, within a month.
+    """
+    own_count, weights = steps.mean.shape[1], compute_curve_weights(history, origins)
+    if own_count >= step_count or not weights.any():
+        return steps
+    curve_means = add_curve_drift(
+        np.zeros((len(origins), 1)), history, origins, step_count, PRIOR_COEFFICIENTS
+    )
+    drift = np.cumprod(1 + curve_means, axis=1) - 1
+    progress = (np.arange(1, step_count - own_count + 1) / min(own_count, MAX_CONVERGENCE_STEPS)).clip(max=1)
+    growth = np.prod(1 + steps.mean, axis=1, keepdims=True)
+    later = growth + drift[:, own_count:] - (1 - progress) * drift[:, own_count - 1 : own_count]
+    later_means = to_step_means(np.hstack([growth, later]))[:, 1:]
+    own_weights = np.zeros((len(origins), 1)) if steps.median_weight is None else steps.median_weight[:, -1:]
+    shares = weights[:, None] * np.r_[np.zeros(own_count), progress[:MAX_CONVERGENCE_STEPS]]
+    median_weights = own_weights + (1 - own_weights) * shares
+    return replace(steps, mean=np.hstack([steps.mean, later_means]), median_weight=median_weights)
 
 
 def _compute_moves_since_curve(history: History, origins: np.ndarray) -> np.ndarray:

@@ -1,11 +1,13 @@
 """The default model: an average of Student-t regressions with several half-lives, and empirical tails."""
 
 from collections.abc import Set
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from oilcast.features.calibration import WINDOW
 from oilcast.features.history import History
 from oilcast.models.base import Steps
 from oilcast.models.curve_drift import (
@@ -66,24 +68,26 @@ class Ensemble(ScaleRegression["Ensemble.Settings"]):
         return ("other drivers", self.settings.implied, "calendar", "curve")
 
     def predict_without(self, history: History, origins: np.ndarray, steps: int, causes: Set[str]) -> Steps:
-        first_row = min(int(origins.min()), max(len(history) - NEUTRAL_ROWS, 0) if causes else len(history))
+        first_row = min(int(origins.min()), history.observed_count - 1) - WINDOW
+        first_row = max(min(first_row, len(history) - NEUTRAL_ROWS) if causes else first_row, 0)
+        location, scale = self.build_designs(history, first_row)
         location, scale = (
-            self._neutralize_inputs(design, origins - first_row, causes)
-            for design in self.build_designs(history, first_row)
+            self._neutralize_inputs(design, origins - first_row, causes) for design in (location, scale)
         )
-        forecast = self.apply_coefficients(location, scale, history.volatility[origins])
+        forecast = self.apply_coefficients(location, scale, history, origins)
         means = forecast.mean
         if "curve" not in causes and history.forward_curve.matrix is not None:
             means = add_curve_drift(means, history, origins, steps, self.curve_coefficients)
         return Steps(means, forecast.volatility, forecast.shape, np.full(len(origins), self.median_weight))
 
-    def _neutralize_inputs(self, design: Design, rows: np.ndarray, causes: Set[str]) -> np.ndarray:
-        """The design's rows, with the inputs of `causes` at their mean over the last two years."""
-        values = design.values[rows]
-        if causes:
-            columns = [get_cause(name, self.settings.implied) in causes for name in design.names]
-            values[:, columns] = design.values[-NEUTRAL_ROWS:, columns].mean(axis=0)
-        return values
+    def _neutralize_inputs(self, design: Design, rows: np.ndarray, causes: Set[str]) -> Design:
+        """In `rows`, the inputs of `causes` are at their mean over the last two years."""
+        if not causes:
+            return design
+        values = design.values.copy()
+        columns = np.flatnonzero([get_cause(name, self.settings.implied) in causes for name in design.names])
+        values[np.ix_(rows, columns)] = values[-NEUTRAL_ROWS:, columns].mean(axis=0)
+        return replace(design, values=values)
 
     def build_designs(self, history: History, first_row: int = 0) -> tuple[Design, Design]:
         signals = Signals(history, self.related, self.log_level_drivers, self.settings.implied, first_row)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from oilcast.features.curve_inputs import compute_curve_weights, get_step_dates
 from oilcast.features.history import History
 from oilcast.models.base import Steps
-from oilcast.models.curve_drift import compute_curve_weights, get_step_dates, to_step_means
+from oilcast.models.curve_drift import to_step_means
 from oilcast.models.garch import Garch
 
 

@@ -20,6 +20,7 @@ class Garch(Model["Garch.Settings"]):
 
     space: ClassVar[dict[str, Any]] = {"mean": ["constant", "zero"], "distribution": ["t", "skewt"]}
     uses_features = False
+    follows_curve = False
     extrapolates = True
     asymmetric: ClassVar[bool] = False
 
@@ -69,4 +70,5 @@ class Gjr(Garch):
     class Settings(Garch.Settings):
         distribution: Literal["t", "skewt", "normal"] = "skewt"
 
+    follows_curve = True
     asymmetric = True

@@ -1,11 +1,13 @@
 """Corsi's heterogeneous autoregression, in logs, with squared returns for realised variance."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from oilcast.features.history import History
+from oilcast.models.base import Steps
 from oilcast.models.location_scale import Design
 from oilcast.models.regression import ScaleRegression
 from oilcast.models.signals import compute_implied_gap
@@ -25,6 +27,9 @@ class Har(ScaleRegression["Har.Settings"]):
 
     def uses_driver(self, name: str, series_params: SeriesParams) -> bool:
         return name in self.settings.implied
+
+    def predict(self, history: History, origins: np.ndarray, steps: int) -> Steps:
+        return replace(super().predict(history, origins, steps), mean=np.zeros(len(origins)))
 
     def build_designs(self, history: History) -> tuple[Design, Design]:
         squares, row_count = history.frame["clipped"] ** 2, len(history)

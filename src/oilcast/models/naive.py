@@ -10,6 +10,7 @@ class NoChange(Model):
     """With a constant volatility, the forecast's quantiles are those of the unscaled past changes."""
 
     uses_features = False
+    follows_curve = False
     extrapolates = True
 
     def fit(self, history: History, steps: int) -> None:
@@ -21,6 +22,7 @@ class NoChange(Model):
 
 class HistoricalMean(Model):
     uses_features = False
+    follows_curve = False
 
     def fit(self, history: History, steps: int) -> None:
         self.mean = history.returns[1:].mean()

@@ -6,12 +6,14 @@ from itertools import pairwise
 import numpy as np
 from pydantic import PositiveFloat
 
+from oilcast.features.calibration import compute_width_factors
 from oilcast.features.history import History
 from oilcast.models.base import Model, Steps, normalize_importance
-from oilcast.models.levels import QUANTILE_WEIGHTS
+from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
 from oilcast.models.location_scale import Design, estimate_residual_quantiles, fit_location_scale
 
 LEADS = (1, 5, 21, 63)  # the last step of each block
+CORRECTION_POWERS = np.array([1, 0.5, 0, 0])  # by block: recent errors say little about later steps
 MAX_MEAN_LEAD = 5  # further out, no drift is forecast
 MEAN_SHRINKAGE = 0.85  # allows for out-of-sample decay of the mean coefficients
 MIN_BLOCK_COUNT = 10
@@ -25,6 +27,7 @@ class ScaleRegression[SettingsT: ScaleRegression.Settings](Model[SettingsT]):
         half_lives: tuple[PositiveFloat, ...]  # one member each
 
     uses_features = False
+    corrects_width = False  # in a fit that was stored without it, as in the backtest that it was promoted on
 
     @abstractmethod
     def build_designs(self, history: History) -> tuple[Design, Design]:
@@ -53,7 +56,7 @@ class ScaleRegression[SettingsT: ScaleRegression.Settings](Model[SettingsT]):
         )
         deviation = np.sqrt(shape**2 @ QUANTILE_WEIGHTS)
         self.shape, gamma[0] = shape / deviation, gamma[0] + np.log(deviation)
-        self.betas, self.gammas = [beta], [gamma]
+        self.betas, self.gammas, self.corrects_width = [beta], [gamma], True
         effects = np.r_[beta * x.values.std(axis=0), gamma * z.values.std(axis=0)]
         self.importance = normalize_importance(
             [*(f"{n} (mean)" for n in x.names), *(f"{n} (scale)" for n in z.names)], effects
@@ -63,18 +66,35 @@ class ScaleRegression[SettingsT: ScaleRegression.Settings](Model[SettingsT]):
                 self._fit_block(history, rows[: 1 - lead], previous_lead, lead, location, scale)
 
     def predict(self, history: History, origins: np.ndarray, steps: int) -> Steps:
-        location, scale = (design.values[origins] for design in self.build_designs(history))
-        return self.apply_coefficients(location, scale, history.volatility[origins])
+        return self.apply_coefficients(*self.build_designs(history), history, origins)
 
-    def apply_coefficients(self, location: np.ndarray, scale: np.ndarray, volatility: np.ndarray) -> Steps:
+    def apply_coefficients(
+        self, location: Design, scale: Design, history: History, origins: np.ndarray
+    ) -> Steps:
+        """The designs hold the last rows of `history`, from at least WINDOW rows before the first origin."""
+        indices, volatility = origins - len(history), history.volatility[origins, None]
         block_sizes = np.diff(LEADS[: len(self.betas)], prepend=0)
-        mean = (
-            np.column_stack([location @ beta for beta in self.betas])
-            * volatility[:, None]
-            / np.sqrt(block_sizes)
+        means = location.values[indices] @ np.transpose(self.betas) * volatility / np.sqrt(block_sizes)
+        scales = np.exp(scale.values[indices] @ np.transpose(self.gammas)) * volatility
+        if self.corrects_width:
+            corrections = self._compute_corrections(location, scale, history)[indices, None]
+            scales *= corrections ** CORRECTION_POWERS[: len(block_sizes)]
+        return Steps(
+            np.repeat(means, block_sizes, axis=1), np.repeat(scales, block_sizes, axis=1), self.shape
         )
-        scales = np.exp(np.column_stack([scale @ gamma for gamma in self.gammas])) * volatility[:, None]
-        return Steps(np.repeat(mean, block_sizes, axis=1), np.repeat(scales, block_sizes, axis=1), self.shape)
+
+    def _compute_corrections(self, location: Design, scale: Design, history: History) -> np.ndarray:
+        """For each row of the designs, the factor that the recent one-step errors call for."""
+        row_count = len(scale.values)
+        outcomes = history.returns[-row_count:][1:] / history.volatility[-row_count:-1]
+        errors = (outcomes - location.values[:-1] @ self.betas[0]) / np.exp(
+            scale.values[:-1] @ self.gammas[0]
+        )
+        low, high = np.interp([0.1, 0.9], LEVELS, self.shape)
+        factors = compute_width_factors(np.r_[np.nan, (2 * errors - low - high) / (high - low)])
+        # A nowcast is no outcome.
+        last_published = max(row_count - history.nowcast_count - 1, 0)
+        return factors[np.minimum(np.arange(row_count), last_published)]
 
     def _fit_block(
         self,

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from oilcast.features.history import History
-from oilcast.models.base import Model, Steps, normalize_importance
+from oilcast.models.base import MAX_RECURSIVE_STEPS, Model, Steps, normalize_importance
 from oilcast.models.scaling import apply_scaling, fit_scaling
 
 MIN_ROWS_PER_COEFFICIENT = 5
@@ -36,8 +36,8 @@ class Var(Model["Var.Settings"]):
         data = self._standardize_variables(history)
         state_size, variable_count = self.coefficients.shape
         state = np.hstack([data[np.maximum(origins - lag, 0)] for lag in range(state_size // variable_count)])
-        path = np.empty((len(origins), steps))
-        for step in range(steps):
+        path = np.empty((len(origins), min(steps, MAX_RECURSIVE_STEPS)))
+        for step in range(path.shape[1]):
             state = np.hstack([state @ self.coefficients, state[:, :-variable_count]])
             path[:, step] = state[:, 0]
         return Steps(self.scaling[0, 0] + path / self.scaling[1, 0])

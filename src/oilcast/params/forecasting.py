@@ -4,7 +4,7 @@ import datetime as dt
 from typing import Annotated, Self
 
 import pydantic
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from oilcast.params.base import Name, Probability, Sampling, Strict
 
@@ -15,6 +15,7 @@ class FeatureParams(Strict):
     driver_lags: NonNegativeInt | dict[Name, NonNegativeInt] = 1
     interactions: tuple[Name, ...] = ()
     drivers: tuple[Name, ...] | None = None
+    curve: bool = False
 
 
 class BacktestParams(Strict):
@@ -31,4 +32,5 @@ class BacktestParams(Strict):
 
 class GateParams(Strict):
     significance: Probability = 0.05
+    max_loss: NonNegativeFloat = 0.03
     coverage: dict[Probability, Probability] = Field(default_factory=lambda: {0.8: 0.05, 0.95: 0.025})

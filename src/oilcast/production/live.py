@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from threading import Lock
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -15,6 +16,7 @@ from oilcast.data.snapshot import Snapshot
 from oilcast.errors import FitError, OilcastError, suggest_name
 from oilcast.features.builder import list_markets
 from oilcast.features.history import History
+from oilcast.features.quotes import Quotes
 from oilcast.forecasting.artifact import ModelArtifact
 from oilcast.forecasting.live_forecast import LiveForecaster
 from oilcast.forecasting.predictor import Predictor
@@ -33,10 +35,12 @@ from oilcast.tracking.store import Store
 from oilcast.tracking.versions import Alias, Version
 
 DEFAULT_MODEL = "ensemble"
+MAX_LOADED_MODELS = 32  # for each context; a server loads one for each date that it is asked for
 DERIVED_SAMPLINGS: tuple[LiveSampling, ...] = ("quarterly", "yearly")  # from the monthly champion
 
 # A command's forecast, report and risk figures share each fit and its past errors.
 _loaded_models: WeakKeyDictionary[Context, dict[Any, LiveModel]] = WeakKeyDictionary()
+_loaded_models_lock = Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +123,6 @@ def _select_versions(
     snapshot = context.snapshot
     if not (markets := list_markets(snapshot, context.params)):
         raise OilcastError("The data holds no market. Run `dvc pull`, or `oilcast data starter` or `fetch`.")
-    for name in options.prices.keys() - set(markets):
-        raise OilcastError(f"price names {name!r}, which is not a market. {suggest_name(name, markets)}")
     selection: dict[str, dict[LiveSampling, Version | None]] = {}
     if options.model or context.data is not None:
         selection = {name: dict.fromkeys(SAMPLINGS) for name in ([market] if market else markets)}
@@ -166,7 +168,7 @@ def load_live_model(
     source = (version.spec_id, version.fit_key) if version else options.model
     key = (market, source, options.as_of, options.real_time)
     loaded = _loaded_models.setdefault(context, {})
-    if key not in loaded:
+    if (model := loaded.get(key)) is None:
         snapshot = _get_known_snapshot(context, options)
         if version:
             model_spec = version.model_spec.with_sources(context.params)
@@ -176,16 +178,24 @@ def load_live_model(
             )
         history = model_spec.build_live_history(snapshot)
         predictor = _load_champion(context, version, model_spec, history, snapshot) if version else None
-        loaded[key] = LiveModel(predictor or _fit_predictor(context, model_spec, history), history)
-    return apply_quotes(context, replace(loaded[key], version=version), options)
+        model = LiveModel(predictor or _fit_predictor(context, model_spec, history), history)
+        with _loaded_models_lock:
+            loaded[key] = model
+            if len(loaded) > MAX_LOADED_MODELS:
+                del loaded[next(iter(loaded))]
+    return apply_quotes(context, replace(model, version=version), options)
 
 
 def apply_quotes(context: Context, model: LiveModel, options: LiveOptions) -> LiveModel:
-    """The same fit, from the user's own prices for today."""
-    if (price := options.prices.get(model.market)) is None:
+    """The same fit, from the user's own prices for today, of this market or of related ones."""
+    if not options.prices:
         return model
-    quote = (np.datetime64(options.as_of or context.today), price)
-    history = model.predictor.model_spec.build_live_history(_get_known_snapshot(context, options), quote)
+    snapshot = _get_known_snapshot(context, options)
+    markets = list_markets(snapshot, context.params)
+    for name in options.prices.keys() - set(markets):
+        raise OilcastError(f"price names {name!r}, which is not a market. {suggest_name(name, markets)}")
+    quotes = Quotes(np.datetime64(options.as_of or context.today), options.prices, context.params)
+    history = model.predictor.model_spec.build_live_history(snapshot, quotes)
     return replace(model, history=history)
 
 
@@ -199,8 +209,7 @@ def list_model_notes(
         if (version := model.version) is None:
             continue
         if not version.calibrated:
-            coverage = {float(width): held for width, held in version.figures.get("coverage", {}).items()}
-            failures = "; ".join(list_coverage_failures(coverage, context.params.gate))
+            failures = "; ".join(list_coverage_failures(version.coverage, context.params.gate))
             text = f"The {version.sampling} ranges of {model.market} ({version.model}) are not calibrated"
             text += f": in the backtest, {failures}." if failures else " in the backtest."
             notes.append(Note("not_calibrated", model.market, "warning", text))

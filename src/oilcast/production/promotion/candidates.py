@@ -15,14 +15,13 @@ from oilcast.backtesting.walk_forward import WalkForward, get_year
 from oilcast.context import Context
 from oilcast.errors import FitError, OilcastError
 from oilcast.features.builder import build_history
+from oilcast.features.curve_inputs import compute_curve_weights
 from oilcast.forecasting.artifact import DamagedModelError, ModelArtifact, read_verified_files
 from oilcast.forecasting.specification import NO_FEATURES, ModelSpec
 from oilcast.markets.periods import SAMPLINGS, infer_frequency
-from oilcast.models.catalog import load_model_class
-from oilcast.models.curve_drift import compute_curve_weights
 from oilcast.params import Params
 from oilcast.params.base import Sampling
-from oilcast.production.promotion.gate import compute_coverage, list_coverage_failures
+from oilcast.production.promotion.gate import INCUMBENT, compute_coverage, list_coverage_failures
 from oilcast.production.promotion.plan import (
     AliasUpdate,
     Candidate,
@@ -79,29 +78,19 @@ class CandidateSet:
         return [sampling for sampling in supported if sampling in self.context.params.backtest.samplings]
 
     @cached_property
-    def _has_curve(self) -> pd.Series:
-        """By date, whether the market's curve, or that of `futures`, has any weight."""
-        snapshot, spec = self.context.snapshot, self.context.params.get_series(self.market)
-        if snapshot.get_curve(self.market, spec) is None:
-            return pd.Series(False, snapshot[self.market].index)
-        history = build_history(self.market, snapshot, {self.market: spec}, NO_FEATURES)
-        return pd.Series(compute_curve_weights(history, np.arange(len(history))) > 0, history.frame.index)
-
-    @property
     def has_current_curve(self) -> bool:
-        return bool(self._has_curve.iloc[-1])
+        """Whether the market's curve, or that of `futures`, has any weight at the last price."""
+        series_params = {self.market: self.context.params.get_series(self.market)}
+        history = build_history(self.market, self.context.snapshot, series_params, NO_FEATURES)
+        return bool(compute_curve_weights(history, np.array([len(history) - 1]))[0] > 0)
 
-    def compute_curve_coverage(self, table: pd.DataFrame) -> float:
-        """The fraction of a backtest's dates that have a curve."""
-        return float(self._has_curve[table["origin"].min() : table["origin"].max()].mean())
-
-    def list_curve_candidates(self, incumbent: Candidate) -> list[str]:
-        """The models that use a current curve, if the incumbent ignores it."""
-        incumbent_spec = self.specs[incumbent.spec_id]
-        # The class of a frozen champion has been edited or deleted, so it says nothing about its fit.
-        if not (self.has_current_curve and incumbent_spec.is_current) or _uses_curve(incumbent_spec):
-            return []
-        return [backtest.spec.model for backtest in self.backtests.values() if _uses_curve(backtest.spec)]
+    def list_curve_models(self, incumbent: Candidate) -> list[str]:
+        """The candidates that follow a current curve, and INCUMBENT if it does."""
+        specs = {backtest.spec.model: backtest.spec for backtest in self.backtests.values()}
+        specs[INCUMBENT] = self.specs[incumbent.spec_id]
+        # The class of a frozen champion has been edited or deleted, so the default is assumed.
+        names = [name for name, spec in specs.items() if not spec.is_current or spec.depends_on_curve]
+        return names if self.has_current_curve else []
 
     def read_state(self) -> MarketState:
         stored_models, params = self.registry.list_models(), self.context.params
@@ -156,9 +145,8 @@ class CandidateSet:
     def find_audit_failure(self, model: str) -> str | None:
         spec = next(backtest.spec for backtest in self.backtests.values() if backtest.spec.model == model)
         try:
-            return next(
-                (str(probe) for probe in audit_look_ahead(spec, self.context.snapshot) if probe.moved), None
-            )
+            probes = audit_look_ahead(spec, self.context.snapshot, dates=1)
+            return next((str(probe) for probe in probes if probe.moved), None)
         except FitError as error:
             return str(error)
 
@@ -171,12 +159,11 @@ class CandidateSet:
         spec_id, predecessor, params = update.candidate.spec_id, update.predecessor, self.context.params
         walk = self._get_walk(spec_id)
         if predecessor and spec_id not in self.backtests:
-            calibrated, run_id = predecessor.calibrated, predecessor.run_id
+            calibrated, coverage, run_id = predecessor.calibrated, predecessor.coverage, predecessor.run_id
         else:
             table = self.get_table(update.candidate)
-            calibrated = not list_coverage_failures(
-                compute_coverage(table, update.sampling, params.gate), params.gate
-            )
+            coverage = compute_coverage(table, update.sampling, params.gate)
+            calibrated = not list_coverage_failures(coverage, params.gate)
             if spec_id not in self._run_ids:
                 self._run_ids[spec_id] = publish_backtest(self.context, walk, table, purpose="champion")
             run_id = self._run_ids[spec_id]
@@ -188,6 +175,7 @@ class CandidateSet:
             fitted_until=dt.date(year - 1, 12, 31),
             tuned_until=self._get_tuning_cutoff(spec_id),
             calibrated=calibrated,
+            coverage=coverage,
         )
         artifact = ModelArtifact.from_walk_forward(walk, update.sampling, self.context.snapshot)
         return NewVersion(artifact, walk.states[year], run_id, tags)
@@ -255,10 +243,6 @@ def validate_timing(spec: ModelSpec, params: Params) -> None:
             f"the lag, stale, calendar or changes of {', '.join(retimed)} changed, "
             "which invalidates its backtest."
         )
-
-
-def _uses_curve(spec: ModelSpec) -> bool:
-    return load_model_class(spec.import_path).uses_curve
 
 
 def _get_last_year(walk: WalkForward) -> int:

@@ -1,26 +1,53 @@
-"""The promotion gate: whether a candidate's backtest is better than the incumbent's."""
+"""The promotion gate: a candidate replaces the incumbent if it has a gain over it and no loss."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from oilcast.evaluation.leaderboard import COMPARISON_KEY, MIN_OUTCOMES, align_outcomes
 from oilcast.evaluation.metrics import crps, is_covered
-from oilcast.evaluation.significance import adjust_pvalues, count_overlap, run_diebold_mariano_test
+from oilcast.evaluation.significance import (
+    adjust_pvalues,
+    count_overlap,
+    run_diebold_mariano_test,
+    select_nonoverlapping_rows,
+)
+from oilcast.markets.periods import SAMPLINGS
 from oilcast.params.base import Sampling
 from oilcast.params.forecasting import GateParams
 
-INCUMBENT_LABEL = ""  # not its model name, since a candidate can be the same model with other settings
-# The limit for the mean CRPS ratio if the backtest mostly precedes the curve, so that it cannot show a gain.
-SHORT_CURVE_MAX_RATIO, MIN_CURVE_COVERAGE = 1.02, 0.5
+INCUMBENT = ""  # not its model name, since a candidate can be the same model with other settings
+ONE_STEP_SHARE = 0.8  # of the significance level; the other horizons share the rest
+MEAN_LOSS_SHARE = 1 / 3  # of gate.max_loss, for the mean over the horizons
+PERIOD_NAMES = {"daily": "day", "weekly": "week", "monthly": "month"}
+
+
+class Horizon(NamedTuple):
+    sampling: Sampling
+    steps: int
+
+    def __str__(self) -> str:
+        return f"{self.steps} {PERIOD_NAMES[self.sampling]}{'' if self.steps == 1 else 's'} ahead"
 
 
 class HorizonScore(NamedTuple):
     crps_ratio: float
-    pvalue: float
+    p_better: float
+    p_worse: float
+
+
+class LiveRecord(Protocol):
+    """A challenger's issued one-step forecasts against the champion's."""
+
+    @property
+    def outcome_count(self) -> int: ...
+    @property
+    def crps_ratio(self) -> float: ...
+    @property
+    def p_worse(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -29,45 +56,96 @@ class GateStatistics:
 
     outcome_count: int
     candidate_count: int
-    p_better: float
-    p_better_holm: float
-    comparisons: Mapping[Sampling, Mapping[int, HorizonScore]]  # by horizon; the alternative is "worse"
+    p_better: float  # that it is better at some horizon, corrected for their number
+    p_better_holm: float  # corrected for the number of candidates too
+    scores: Mapping[Horizon, HorizonScore]
     coverage: Mapping[float, float]
-    max_mean_ratio: float | None = None  # set if it uses a current curve that the incumbent ignores
     audit: str | None = None
 
-    @property
-    def mean_crps_ratio(self) -> float:
-        """Over all samplings and horizons."""
-        ratios = [item.crps_ratio for horizons in self.comparisons.values() for item in horizons.values()]
-        return float(np.mean(ratios))
-
-    def get_figures(self, sampling: Sampling) -> dict[str, Any]:
+    def get_figures(self, sampling: Sampling) -> dict[str, object]:
         """The content of the `figures` tag on that sampling's version."""
-        comparisons = self.comparisons.get(sampling, {})
+        scores = {
+            horizon.steps: score for horizon, score in self.scores.items() if horizon.sampling == sampling
+        }
         return {
             "outcomes": self.outcome_count,
             "candidates": self.candidate_count,
             "p_better": self.p_better,
             "p_better_holm": self.p_better_holm,
-            "crps_ratio": {horizon: comparison.crps_ratio for horizon, comparison in comparisons.items()},
-            "p_worse": {horizon: comparison.pvalue for horizon, comparison in comparisons.items()},
+            "crps_ratio": {steps: score.crps_ratio for steps, score in scores.items()},
+            "p_worse": {steps: score.p_worse for steps, score in scores.items()},
             "coverage": dict(self.coverage),
-            **({"mean_crps_ratio": self.mean_crps_ratio} if self.max_mean_ratio else {}),
+            "mean_crps_ratio": _average_ratios(self.scores),
         } | ({"audit": self.audit} if self.audit else {})
 
 
 @dataclass(frozen=True)
 class GateResult:
-    challenger: str | None  # None if no contest was possible
+    challenger: str | None  # None if the gate could not be run
     promoted: bool
     reason: str
-    evidence: GateStatistics | None = None
+    statistics: GateStatistics | None = None
+    is_significant: bool = True  # False if the curve is the challenger's only gain
+
+
+@dataclass(frozen=True)
+class _Backtests:
+    """The CRPS of each model's forecasts of the same outcomes."""
+
+    tables: Mapping[str, pd.DataFrame]
+    gate: GateParams
+    curve_models: Collection[str]
+
+    def compare(self, name: str, other: str) -> dict[Horizon, HorizonScore]:
+        scores = {}
+        for horizon in _list_horizons(self.tables[name], self.tables[other]):
+            rows, other_rows = (_select_rows(self.tables[model], horizon) for model in (name, other))
+            losses, overlap = (rows["crps"].to_numpy(), other_rows["crps"].to_numpy()), count_overlap(rows)
+            pvalues = (
+                run_diebold_mariano_test(*losses, overlap, side).pvalue for side in ("less", "greater")
+            )
+            ratio = float(losses[0].mean() / losses[1].mean())
+            scores[horizon] = HorizonScore(ratio, *(1.0 if np.isnan(p) else p for p in pvalues))
+        return scores
+
+    def test_gain(self, name: str, one_step: Horizon) -> tuple[float, Horizon]:
+        """The lowest p-value after a weighted Bonferroni correction, and its horizon."""
+        scores = self.compare(name, INCUMBENT)
+        others = [
+            horizon
+            for horizon in scores.keys() - {one_step}
+            if len(select_nonoverlapping_rows(_select_rows(self.tables[name], horizon))) >= MIN_OUTCOMES
+        ]
+        shares = {horizon: (1 - ONE_STEP_SHARE) / len(others) for horizon in others}
+        shares[one_step] = 1 - sum(shares.values())
+        pvalue, horizon = min(
+            (scores[horizon].p_better / share, horizon) for horizon, share in shares.items()
+        )
+        return (pvalue, horizon) if pvalue < 1 else (1.0, one_step)
+
+    def list_losses(self, name: str, other: str) -> list[str]:
+        scores, max_loss = self.compare(name, other), self.gate.max_loss
+        # Bonferroni over the samplings, so that adding one does not raise the rate of false rejections.
+        significance = self.gate.significance / len({horizon.sampling for horizon in scores})
+        worse = [
+            horizon
+            for horizon, score in scores.items()
+            if score.p_worse < significance or score.crps_ratio > 1 + max_loss
+        ]
+        losses = []
+        if worse:
+            changes = (f"{_format_ratio(scores[horizon].crps_ratio)} {horizon}" for horizon in worse)
+            losses.append(f"its error (CRPS) is {', '.join(changes)}")
+        elif (mean_ratio := _average_ratios(scores)) > 1 + MEAN_LOSS_SHARE * max_loss:
+            losses.append(f"its error (CRPS) is {_format_ratio(mean_ratio)} on average over the horizons")
+        if other in self.curve_models and name not in self.curve_models:
+            losses.append("it ignores the futures curve")
+        return losses
 
 
 def compute_coverage(table: pd.DataFrame, sampling: Sampling, gate: GateParams) -> dict[float, float]:
     """The fraction of one-step outcomes inside each central range."""
-    rows = _select_rows(table, sampling, 1).dropna(subset="actual")
+    rows = _select_rows(table, Horizon(sampling, 1)).dropna(subset="actual")
     return {
         width: float(np.mean(is_covered(rows, width))) if len(rows) else np.nan for width in gate.coverage
     }
@@ -75,10 +153,10 @@ def compute_coverage(table: pd.DataFrame, sampling: Sampling, gate: GateParams) 
 
 def list_coverage_failures(coverage: Mapping[float, float], gate: GateParams) -> list[str]:
     return [
-        f"its {width:.0%} range held {fraction:.1%} of outcomes, outside the tolerance of "
-        f"{100 * gate.coverage[width]:g} points"
-        for width, fraction in coverage.items()
-        if not abs(fraction - width) <= gate.coverage[width] + 1e-12
+        f"its {width:.0%} range held {coverage[width]:.1%} of outcomes, outside the tolerance of "
+        f"{100 * tolerance:g} points"
+        for width, tolerance in gate.coverage.items()
+        if width in coverage and not abs(coverage[width] - width) <= tolerance + 1e-12
     ]
 
 
@@ -88,124 +166,116 @@ def select_challenger(
     sampling: Sampling,
     gate: GateParams,
     find_audit_failure: Callable[[str], str | None],
-    curve_candidates: Collection[str] = (),
-    curve_coverage: float = 1.0,
+    curve_models: Collection[str] = (),
+    live_records: Mapping[str, LiveRecord] | None = None,
 ) -> GateResult:
-    """Decide for one market, from forecast tables that hold all its samplings.
+    """Decide for one market, from forecast tables that hold all its samplings. `sampling` is the finest.
 
-    A candidate must be better and calibrated one step ahead at `sampling`, and worse at no horizon of any
-    sampling. The audit is slow, so it runs only for a candidate that meets these conditions.
-
-    `curve_candidates` use a current futures curve that the incumbent ignores. A curve matters months ahead,
-    where a test has little power, so they are tried first, and a mean CRPS ratio below 1 counts as better.
-    `curve_coverage` is the fraction of the backtest's origins that have the curve.
+    `curve_models` follow a current futures curve, and include INCUMBENT if it does. That counts as a gain,
+    and ignoring the curve as a loss, since a backtest has few outcomes a year ahead, or may precede it.
     """
     if not candidates:
         return GateResult(None, False, "there is no other candidate")
-    tables = _align_tables({INCUMBENT_LABEL: incumbent, **candidates})
-    incumbent = tables.pop(INCUMBENT_LABEL)
-    if (outcome_count := len(_select_rows(incumbent, sampling, 1))) < MIN_OUTCOMES:
-        reason = f"a contest needs {MIN_OUTCOMES} common {sampling} outcomes, and there are {outcome_count}"
+    tables, one_step = _align_tables({INCUMBENT: incumbent, **candidates}), Horizon(sampling, 1)
+    if (outcome_count := len(_select_rows(tables[INCUMBENT], one_step))) < MIN_OUTCOMES:
+        reason = f"the gate needs {MIN_OUTCOMES} common {sampling} outcomes, and there are {outcome_count}"
         return GateResult(None, False, reason)
-    one_step = {name: _compare_crps(table, incumbent, sampling, 1, "less") for name, table in tables.items()}
-    adjusted_pvalues = dict(
-        zip(one_step, adjust_pvalues([test.pvalue for test in one_step.values()]), strict=True)
-    )
-    results, max_mean_ratio = [], 1.0 if curve_coverage >= MIN_CURVE_COVERAGE else SHORT_CURVE_MAX_RATIO
-    # If the best candidate is disqualified, the next one can still be promoted.
-    for name in sorted(one_step, key=lambda name: (name not in curve_candidates, one_step[name].crps_ratio)):
-        evidence = GateStatistics(
-            outcome_count,
-            len(candidates),
-            one_step[name].pvalue,
-            float(adjusted_pvalues[name]),
-            _compare_all_horizons(tables[name], incumbent),
-            compute_coverage(tables[name], sampling, gate),
-            max_mean_ratio if name in curve_candidates else None,
+    backtests = _Backtests(tables, gate, curve_models)
+    gains = {name: backtests.test_gain(name, one_step) for name in candidates}
+    adjusted_pvalues = adjust_pvalues([pvalue for pvalue, _ in gains.values()]).tolist()
+    results = {}
+    for (name, (pvalue, horizon)), adjusted in zip(gains.items(), adjusted_pvalues, strict=True):
+        scores = backtests.compare(name, INCUMBENT)
+        coverage = compute_coverage(candidates[name].take(tables[name].index.to_numpy()), sampling, gate)
+        statistics = GateStatistics(outcome_count, len(candidates), pvalue, adjusted, scores, coverage)
+        results[name] = _evaluate_candidate(
+            name, statistics, horizon, backtests, (live_records or {}).get(name)
         )
-        results.append(_evaluate_candidate(name, evidence, sampling, gate, find_audit_failure))
-        if results[-1].promoted:
-            return results[-1]
-    return results[0]
+    passed = [name for name, result in results.items() if result.promoted]
+
+    def get_rank(name: str) -> tuple[bool, bool, float]:
+        has_loss = name in passed and any(
+            backtests.list_losses(name, other) for other in passed if other != name
+        )
+        return name not in passed, has_loss, _average_ratios(backtests.compare(name, INCUMBENT))
+
+    ranking = sorted(results, key=get_rank)
+    # The audit is slow, so it runs only until a candidate passes it.
+    for name in ranking[: len(passed)]:
+        result, failure = results[name], find_audit_failure(name)
+        assert result.statistics is not None
+        result = replace(result, statistics=replace(result.statistics, audit=failure or "passed"))
+        if not failure:
+            return result
+        results[name] = replace(result, promoted=False, reason=f"it fails the look-ahead audit: {failure}")
+    return results[ranking[0]]
 
 
 def select_lowest_crps(tables: Mapping[str, pd.DataFrame], sampling: Sampling) -> str:
     """The name of the table with the lowest one-step CRPS on common dates. The first wins a tie."""
-    aligned = _align_tables({name: _select_rows(table, sampling, 1) for name, table in tables.items()})
-    return min(aligned, key=lambda name: crps(aligned[name]).sum())
+    aligned = _align_tables(
+        {name: _select_rows(table, Horizon(sampling, 1)) for name, table in tables.items()}
+    )
+    return min(aligned, key=lambda name: aligned[name]["crps"].sum())
 
 
 def _evaluate_candidate(
-    name: str,
-    evidence: GateStatistics,
-    sampling: Sampling,
-    gate: GateParams,
-    find_audit_failure: Callable[[str], str | None],
+    name: str, statistics: GateStatistics, horizon: Horizon, backtests: _Backtests, live: LiveRecord | None
 ) -> GateResult:
-    ratio, pvalue = evidence.comparisons[sampling][1].crps_ratio, evidence.p_better_holm
-    summary = f"its {sampling} one-step CRPS is {ratio:.3f} of the incumbent's (corrected p = {pvalue:.2g})"
-    failures = []
-    if not (ratio < 1 and pvalue < gate.significance):
-        failures.append(f"{summary}, which is not significantly lower")
-        if limit := evidence.max_mean_ratio:
-            summary = (
-                "it uses the futures curve, which the incumbent ignores, and its mean CRPS ratio to the "
-                f"incumbent over all horizons is {evidence.mean_crps_ratio:.3f}"
-            )
-            summary += f" (limit {limit:g}{', as most of the backtest precedes the curve' * (limit > 1)})"
-            failures = (
-                [] if evidence.mean_crps_ratio < limit else [*failures, f"{summary}, which is too high"]
-            )
-    failures += list_coverage_failures(evidence.coverage, gate)
-    # Bonferroni over the samplings, so that adding one does not raise the rate of false rejections.
-    significance = gate.significance / len(evidence.comparisons)
-    failures += [
-        f"it is worse at {compared_sampling} horizon {horizon} (p = {comparison.pvalue:.2g})"
-        for compared_sampling, comparisons in evidence.comparisons.items()
-        for horizon, comparison in comparisons.items()
-        if comparison.pvalue < significance
-    ]
-    if not failures:
-        audit_failure = find_audit_failure(name)
-        evidence = replace(evidence, audit=audit_failure or "passed")
-        failures += [f"it fails the look-ahead audit: {audit_failure}"] if audit_failure else []
-    return GateResult(name, not failures, "; ".join(failures) or summary, evidence)
+    """Every condition but the audit. `horizon` is that of the most significant gain."""
+    gate, scores, pvalue = backtests.gate, statistics.scores, statistics.p_better_holm
+    is_significant = pvalue < gate.significance
+    adds_curve = name in backtests.curve_models and INCUMBENT not in backtests.curve_models
+    gain = f"its error (CRPS) is {_format_ratio(scores[horizon].crps_ratio)} {horizon}"
+    failures = backtests.list_losses(name, INCUMBENT)
+    if not (failures or is_significant or adds_curve):
+        failures.append(f"it is significantly better at no horizon: {gain} (p = {pvalue:.2g})")
+    failures += list_coverage_failures(statistics.coverage, gate)
+    if live and live.outcome_count >= MIN_OUTCOMES and live.p_worse < gate.significance:
+        failures.append(
+            f"in {live.outcome_count} live forecasts its error was {_format_ratio(live.crps_ratio)} "
+            f"(p = {live.p_worse:.2g})"
+        )
+    if failures:
+        return GateResult(name, False, "; ".join(failures), statistics)
+    reason = f"{gain} (p = {pvalue:.2g})"
+    if not is_significant:
+        reason = f"it follows the futures curve. The backtest shows no significant gain: {reason}"
+    reason += f", and {_format_ratio(_average_ratios(scores))} on average over the horizons. "
+    worst = max(scores, key=lambda horizon: scores[horizon].crps_ratio)
+    if (ratio := scores[worst].crps_ratio) >= 1.0005:
+        reason += f"At worst it is {_format_ratio(ratio)}, {worst}, which is not significant"
+    else:
+        reason += "It is worse at no horizon"
+    return GateResult(name, True, reason, statistics, is_significant)
+
+
+def _format_ratio(ratio: float) -> str:
+    return f"{abs(ratio - 1):.1%} {'higher' if ratio > 1 else 'lower'}"
+
+
+def _average_ratios(scores: Mapping[Horizon, HorizonScore]) -> float:
+    return float(np.mean([score.crps_ratio for score in scores.values()] or [1]))
 
 
 def _align_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """The rows with a known outcome that all tables share, in the same order."""
+    """The rows with a known outcome that all tables share, in the same order, with the column `crps`."""
     keys = [
-        table[[*COMPARISON_KEY, "origin", "target", "actual"]].assign(model=name, row_index=range(len(table)))
+        table[[*COMPARISON_KEY, "origin", "target", "actual"]].assign(
+            model=name, crps=crps(table), row_index=range(len(table))
+        )
         for name, table in tables.items()
     ]
-    aligned = align_outcomes(pd.concat(keys, ignore_index=True))
-    return {
-        name: table.take(aligned["row_index"][aligned["model"] == name].to_numpy())
-        for name, table in tables.items()
-    }
+    aligned = align_outcomes(pd.concat(keys, ignore_index=True)).set_index("row_index")
+    return {name: aligned[aligned["model"] == name] for name in tables}
 
 
-def _select_rows(table: pd.DataFrame, sampling: Sampling, horizon: int) -> pd.DataFrame:
-    return table[(table["sampling"] == sampling) & (table["horizon"] == horizon)]
+def _list_horizons(*tables: pd.DataFrame) -> list[Horizon]:
+    """Those that all tables have, shortest first within each sampling."""
+    keys = [set(table[["sampling", "horizon"]].drop_duplicates().itertuples(index=False)) for table in tables]
+    horizons = [Horizon(*key) for key in set.intersection(*keys)]
+    return sorted(horizons, key=lambda horizon: (SAMPLINGS.index(horizon.sampling), horizon.steps))
 
 
-def _compare_all_horizons(
-    table: pd.DataFrame, incumbent: pd.DataFrame
-) -> dict[Sampling, dict[int, HorizonScore]]:
-    comparisons: dict[Sampling, dict[int, HorizonScore]] = {}
-    for sampling, horizon in incumbent[["sampling", "horizon"]].drop_duplicates().itertuples(index=False):
-        if len(_select_rows(table, sampling, horizon)):
-            comparison = _compare_crps(table, incumbent, sampling, horizon, "greater")
-            comparisons.setdefault(sampling, {})[int(horizon)] = comparison
-    return comparisons
-
-
-def _compare_crps(
-    table: pd.DataFrame, incumbent: pd.DataFrame, sampling: Sampling, horizon: int, alternative: str
-) -> HorizonScore:
-    rows = _select_rows(table, sampling, horizon)
-    losses, incumbent_losses = crps(rows), crps(_select_rows(incumbent, sampling, horizon))
-    pvalue = run_diebold_mariano_test(losses, incumbent_losses, count_overlap(rows), alternative).pvalue
-    return HorizonScore(
-        float(losses.mean() / incumbent_losses.mean()), 1.0 if np.isnan(pvalue) else float(pvalue)
-    )
+def _select_rows(table: pd.DataFrame, horizon: Horizon) -> pd.DataFrame:
+    return table[(table["sampling"] == horizon.sampling) & (table["horizon"] == horizon.steps)]

@@ -256,9 +256,9 @@ def _plan_gate_result(
 ) -> tuple[list[AliasUpdate], PromotionRecord]:
     """A gate run ends a manual override, unless a rollback excluded the winner from this sampling."""
     incumbent = get_incumbent(state)
-    assert incumbent is not None and result.evidence is not None
+    assert incumbent is not None and result.statistics is not None
     challenger = next(candidate for candidate in state.candidates if candidate.model == result.challenger)
-    reason, figures = _describe_result(result, incumbent), result.evidence.get_figures(sampling)
+    reason, figures = _describe_result(result, incumbent), result.statistics.get_figures(sampling)
     if result.promoted:
         promotion = AliasUpdate(sampling, "champion", challenger, Decision("promoted", reason, figures))
         return [promotion], replace(record, pinned=False)
@@ -278,5 +278,6 @@ def _describe_maintenance(update: AliasUpdate) -> str:
 
 
 def _describe_result(result: GateResult, incumbent: Candidate) -> str:
-    opponent = "its earlier recipe" if result.challenger == incumbent.model else incumbent.model
-    return f"{'beat' if result.promoted else 'does not replace'} {opponent}: {result.reason}"
+    opponent = "its earlier configuration" if result.challenger == incumbent.model else incumbent.model
+    verb = "does not replace" if not result.promoted else "beat" if result.is_significant else "replaced"
+    return f"{verb} {opponent}: {result.reason}"

@@ -6,6 +6,7 @@ from oilcast.context import Context
 from oilcast.errors import OilcastError, suggest_name
 from oilcast.params.base import Sampling
 from oilcast.production.isolation import explain_isolation, record_production_run, reject_experiment
+from oilcast.production.monitoring.outcomes import load_live_records
 from oilcast.production.promotion.aliases import apply_promotion_plans
 from oilcast.production.promotion.candidates import CandidateSet
 from oilcast.production.promotion.gate import GateResult, select_challenger, select_lowest_crps
@@ -122,14 +123,15 @@ def _plan_gated_promotion(state: MarketState, candidate_set: CandidateSet) -> Pl
         return plan_promotion(state)
     if not is_evaluation_due(state):
         return plan_promotion(state, GateResult(None, False, "a contest needs a new recipe or a new year"))
+    records = load_live_records(candidate_set.context, state.models[candidate_set.samplings[0]])
     result = select_challenger(
-        incumbent_table := candidate_set.get_table(incumbent, get_market_champion(state)),
+        candidate_set.get_table(incumbent, get_market_champion(state)),
         {candidate.model: candidate_set.get_table(candidate) for candidate in list_challengers(state)},
         candidate_set.samplings[0],
         candidate_set.context.params.gate,
         candidate_set.find_audit_failure,
-        candidate_set.list_curve_candidates(incumbent),
-        candidate_set.compute_curve_coverage(incumbent_table),
+        candidate_set.list_curve_models(incumbent),
+        {item.model: records[item.spec_id] for item in state.candidates if item.spec_id in records},
     )
     return plan_promotion(state, result)
 
