@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
+from oilcast.backtesting.walk_forward import DEFAULT_YEARS
 from oilcast.evaluation.leaderboard import COMPARISON_KEY, MIN_OUTCOMES, align_outcomes
 from oilcast.evaluation.metrics import crps, is_covered
 from oilcast.evaluation.significance import (
@@ -15,7 +17,7 @@ from oilcast.evaluation.significance import (
     run_diebold_mariano_test,
     select_nonoverlapping_rows,
 )
-from oilcast.markets.periods import SAMPLINGS
+from oilcast.markets.periods import DAY, SAMPLINGS, to_days
 from oilcast.params.base import Sampling
 from oilcast.params.forecasting import GateParams
 
@@ -96,6 +98,12 @@ class _Backtests:
     gate: GateParams
     curve_models: Collection[str]
 
+    @cached_property
+    def max_loss(self) -> float:
+        """Larger for a short backtest, in proportion to the sampling error of a ratio."""
+        year_count = np.ptp(to_days(self.tables[INCUMBENT]["target"])) / DAY / 365
+        return self.gate.max_loss * max(1, DEFAULT_YEARS / year_count) ** 0.5
+
     def compare(self, name: str, other: str) -> dict[Horizon, HorizonScore]:
         scores = {}
         for horizon in _list_horizons(self.tables[name], self.tables[other]):
@@ -124,7 +132,7 @@ class _Backtests:
         return (pvalue, horizon) if pvalue < 1 else (1.0, one_step)
 
     def list_losses(self, name: str, other: str) -> list[str]:
-        scores, max_loss = self.compare(name, other), self.gate.max_loss
+        scores, max_loss = self.compare(name, other), self.max_loss
         # Bonferroni over the samplings, so that adding one does not raise the rate of false rejections.
         significance = self.gate.significance / len({horizon.sampling for horizon in scores})
         worse = [
