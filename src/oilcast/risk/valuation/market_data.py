@@ -15,7 +15,13 @@ from oilcast.markets.definitions import MARKETS
 from oilcast.markets.forward_curve import ForwardCurve
 from oilcast.markets.periods import DAY, MONTH, STEPS_PER_YEAR, infer_frequency, to_days
 from oilcast.params import Params
-from oilcast.risk.valuation.volatility import LONG_RUN_VOLATILITY, TermStructure, estimate_term_structure
+from oilcast.risk.valuation.volatility import (
+    GAS_TRANSIENT_FRACTION,
+    OIL_TRANSIENT_FRACTION,
+    TermStructure,
+    compute_long_run_levels,
+    estimate_levels,
+)
 
 VOLATILITY_INDEX, INDEX_MARKET = "ovx", "wti"
 MAX_INDEX_AGE_DAYS = 10
@@ -47,19 +53,31 @@ class MarketPrices:
         """The least price to which a volatility applies, as in features/returns.py."""
         return get_latest(self._floors, dates)
 
+    @property
+    def is_oil(self) -> bool:
+        definition = MARKETS.get(self.name.removesuffix("_futures"))
+        return bool(definition and definition.barrels_per_tonne) and not self.is_additive
+
+    @property
+    def transient_fraction(self) -> float:
+        if self.curve.rule == "ng":
+            return GAS_TRANSIENT_FRACTION
+        return OIL_TRANSIENT_FRACTION if self.is_oil or self.curve.rule else 0.0
+
     @cached_property
-    def realised_term_structure(self) -> pd.DataFrame:
-        """From the second contract, which no expiry disturbs, or else from spot."""
+    def realised_levels(self) -> pd.DataFrame:
+        """From the second contract, which no expiry disturbs, and from spot on days without it."""
         curve, frequency = self.curve, self.curve.calendar.frequency
         dates = curve.dates if len(curve.dates) else self.dates
-        starts, ends = dates[:-1], dates[1:]
-        if curve.curve and not curve.is_followed:
-            months = curve.get_prompt_months(ends) + MONTH
-            before, after = (curve.price_contracts(origins, months) for origins in (starts, ends))
-        else:
-            before, after = curve.prices[:-1], curve.prices[1:]
-        returns = pd.Series((after - before) / compute_base(before, self.get_floors(starts)), ends)
-        return estimate_term_structure(returns, STEPS_PER_YEAR[frequency])
+        pairs = np.array([dates[:-1], dates[1:]])
+        prices = np.array([curve.prices[:-1], curve.prices[1:]]) if len(curve.dates) else np.nan
+        if not curve.is_followed and frequency == "daily":
+            contracts = curve.price_contracts(pairs, curve.get_prompt_months(pairs[1]) + MONTH)
+            prices = np.where((curve.get_ages(pairs) == 0).all(axis=0), contracts, prices)
+        before, after = np.broadcast_to(prices, pairs.shape)
+        step_counts = curve.calendar.count_steps(*pairs).clip(1)
+        returns = (after - before) / compute_base(before, self.get_floors(pairs[0])) / np.sqrt(step_counts)
+        return estimate_levels(pd.Series(returns, pairs[1]), STEPS_PER_YEAR[frequency])
 
     @cached_property
     def _floors(self) -> pd.Series:
@@ -102,25 +120,34 @@ class MarketData:
 
     def uses_index(self, market: MarketPrices, dates: np.ndarray) -> np.ndarray:
         """Whether the market is an oil market, and OVX has a value in the MAX_INDEX_AGE_DAYS up to a date."""
-        definition, index = MARKETS.get(market.name.removesuffix("_futures")), self.volatility_index
-        if index is None or not (definition and definition.barrels_per_tonne) or market.is_additive:
+        if not market.is_oil or (index := self.volatility_index) is None:
             return np.zeros(np.shape(dates), bool)
         bounds = np.searchsorted(to_days(index.index), [dates - MAX_INDEX_AGE_DAYS * DAY, dates], "right")
         return bounds[1] > bounds[0]
 
     def get_term_structure(self, market: MarketPrices, dates: np.ndarray) -> TermStructure:
         """OVX's, scaled by the market's long-run volatility relative to WTI's; else from its own prices."""
-        level, long_run = (get_latest(column, dates) for _, column in market.realised_term_structure.items())
-        if self.volatility_index is None or not (uses_index := self.uses_index(market, dates)).any():
-            return TermStructure(level, long_run)
-        scale = np.ones(np.shape(dates))
-        if market.name != INDEX_MARKET and self.has_market(INDEX_MARKET):
-            reference = self.get_market(INDEX_MARKET).realised_term_structure["long_run"]
-            scale = np.nan_to_num(long_run / get_latest(reference, dates), nan=1.0)
-        return TermStructure(
-            np.where(uses_index, scale * get_latest(self.volatility_index, dates), level),
-            np.where(uses_index, scale * LONG_RUN_VOLATILITY, long_run),
-        )
+        uses_index = self.uses_index(market, dates)
+        levels = np.full((2, *np.shape(dates)), np.nan)
+        if not uses_index.all():
+            levels[:] = [get_latest(market.realised_levels[name], dates) for name in ("level", "long_run")]
+        if uses_index.any():
+            scales = 1.0
+            if market.name != INDEX_MARKET and self.has_market(INDEX_MARKET):
+                own, reference = (
+                    get_latest(each.realised_levels["typical"], dates)
+                    for each in (market, self.get_market(INDEX_MARKET))
+                )
+                scales = np.nan_to_num(own / reference, nan=1.0)
+            levels = np.where(
+                uses_index, [scales * get_latest(each, dates) for each in self._index_levels], levels
+            )
+        return TermStructure(levels[0], levels[1], market.transient_fraction)
+
+    @cached_property
+    def _index_levels(self) -> tuple[pd.Series, pd.Series]:
+        assert self.volatility_index is not None
+        return self.volatility_index, compute_long_run_levels(self.volatility_index)
 
     def _has_spot(self, name: str) -> bool:
         snapshot = self.snapshot

@@ -11,8 +11,9 @@ from oilcast.markets.periods import DAY
 from oilcast.markets.units import convert_quantity
 from oilcast.risk.valuation.book_legs import Legs
 from oilcast.risk.valuation.options import compute_average_variance, compute_black
-from oilcast.risk.valuation.state import MIN_VOLATILITY, MarketState
+from oilcast.risk.valuation.state import MarketState
 from oilcast.risk.valuation.underlyings import ForwardPrices, group_underlyings
+from oilcast.risk.valuation.volatility import MIN_VOLATILITY
 
 VOLATILITY_POINT = 0.01
 

@@ -23,7 +23,6 @@ from oilcast.risk.valuation.underlyings import (
 )
 from oilcast.risk.valuation.volatility import TermStructure
 
-MIN_VOLATILITY = 1e-4
 UNDATED = np.datetime64("9999-12-31")
 
 

@@ -1,13 +1,22 @@
-"""The term structure of implied volatility, from OVX or from a market's own price changes."""
+"""The term structure of implied volatility, from OVX or from a market's own price changes.
+
+The constants fit data before 2016: WTI's six-month options, OVX, and the volatility of each contract.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-# Chosen on WTI's options and prices before 2016.
-LONG_RUN_VOLATILITY, REVERSION_RATE = 0.26, 2.5
 INDEX_YEARS = 30 / 365
+# The level reverts, at this rate a year, to a multiple of its geometric moving average.
+REVERSION_RATE, LONG_RUN_MULTIPLE, LONG_RUN_HALF_LIFE = 1.7, 0.976, 90
+# A distant contract lacks this fraction of the prompt one's volatility, which it gains as it nears expiry.
+OIL_TRANSIENT_FRACTION, GAS_TRANSIENT_FRACTION, TRANSIENT_YEARS = 0.42, 0.75, 1.3
+# An estimate of OVX from two moving averages of absolute returns.
+REALISED_MULTIPLE, RECENT_EXPONENT, RECENT_HALF_LIFE, TYPICAL_HALF_LIFE = 1.18, 0.75, 10, 500
+MAX_RETURN, MIN_RETURN_COUNT, DAYS_PER_YEAR = 0.25, 20, 252
+MIN_VOLATILITY = 1e-4
 
 
 class TermStructure(NamedTuple):
@@ -15,20 +24,37 @@ class TermStructure(NamedTuple):
 
     level: np.ndarray  # at 30 days: OVX, for WTI
     long_run: np.ndarray
+    transient_fraction: float = 0.0
 
     def compute_volatilities(self, years: np.ndarray) -> np.ndarray:
         """The implied volatility of an option on the prompt price `years` from now. Arrays broadcast."""
-        weights = np.minimum(_get_mean_decay(years) / _get_mean_decay(np.array(INDEX_YEARS)), 1)
-        return np.sqrt(weights * self.level**2 + (1 - weights) * self.long_run**2)
+        years = np.maximum(years, INDEX_YEARS)
+        weights = _get_mean_decay(REVERSION_RATE * years) / _get_mean_decay(REVERSION_RATE * INDEX_YEARS)
+        far, near = (
+            1 - self.transient_fraction * (1 - _get_mean_decay(t / TRANSIENT_YEARS))
+            for t in (years, INDEX_YEARS)
+        )
+        return far / near * self.level**weights * self.long_run ** (1 - weights)
 
 
-def estimate_term_structure(returns: pd.Series, steps_per_year: int) -> pd.DataFrame:
-    """The columns `level` and `long_run` by date, from the returns up to each."""
-    sizes = returns.abs().clip(upper=0.25) * np.sqrt(steps_per_year * np.pi / 2)
-    recent, typical = (sizes.ewm(halflife=days * steps_per_year / 252).mean() for days in (15, 500))
-    return pd.DataFrame({"level": 1.1 * recent**0.7 * typical**0.3, "long_run": 0.9 * typical})
+def compute_long_run_levels(levels: pd.Series, steps_per_year: int = DAYS_PER_YEAR) -> pd.Series:
+    half_life = LONG_RUN_HALF_LIFE * steps_per_year / DAYS_PER_YEAR
+    return LONG_RUN_MULTIPLE * levels.transform("log").ewm(halflife=half_life).mean().transform("exp")
 
 
-def _get_mean_decay(years: np.ndarray) -> np.ndarray:
-    exponents = REVERSION_RATE * np.maximum(years, 1e-9)
+def estimate_levels(returns: pd.Series, steps_per_year: int) -> pd.DataFrame:
+    """By date, from the returns up to it: `level`, `long_run`, and the `typical` realised volatility."""
+    step_days = DAYS_PER_YEAR / steps_per_year
+    sizes = returns.abs().clip(upper=MAX_RETURN * step_days**0.5) * np.sqrt(steps_per_year * np.pi / 2)
+    recent, typical = (
+        sizes.ewm(halflife=max(days / step_days, 5), min_periods=MIN_RETURN_COUNT).mean().clip(MIN_VOLATILITY)
+        for days in (RECENT_HALF_LIFE, TYPICAL_HALF_LIFE)
+    )
+    levels = REALISED_MULTIPLE * recent**RECENT_EXPONENT * typical ** (1 - RECENT_EXPONENT)
+    long_runs = compute_long_run_levels(levels, steps_per_year)
+    return pd.DataFrame({"level": levels, "long_run": long_runs, "typical": typical})
+
+
+def _get_mean_decay(exponents: np.ndarray | float) -> np.ndarray:
+    """The mean of exp(-x) from 0 to each exponent."""
     return -np.expm1(-exponents) / exponents
