@@ -23,7 +23,8 @@ SERIES = ("wti", "brent", "gas", "ovx", "usd_rate", "wti_curve", "brent_curve", 
 MARKETS = {
     **dict.fromkeys(["NYMEX WTI", "WTI Cushing"], "wti"),
     **dict.fromkeys(
-        ["Midland Sweet", "Argus WTI Midland", "Argus Midland less Cushing", "Midland less Cushing"], "midland-wti"
+        ["Midland Sweet", "Argus WTI Midland", "Argus Midland less Cushing", "Midland less Cushing"],
+        "midland-wti",
     ),
     **dict.fromkeys(["Waha Hub", "Waha less Henry Hub"], "waha-gas"),
     "Brent": "brent",
@@ -68,7 +69,9 @@ def enter_rows(rows: pd.DataFrame) -> pd.DataFrame:
 
 def compare_lines(books: Path, data: Path) -> pd.DataFrame:
     tables = []
-    for (date, company), rows in pd.read_csv(books / "lines_with_fair_value.csv").groupby(["as_of", "company"]):
+    for (date, company), rows in pd.read_csv(books / "lines_with_fair_value.csv").groupby(
+        ["as_of", "company"]
+    ):
         table = api.value(enter_rows(rows), as_of=str(date), data=data).table.iloc[:-1]
         values, filed = table["value"].to_numpy() / MILLION, rows["fair_value_musd"].to_numpy()
         errors = (values - filed) * MILLION / rows["volume_bbl"].to_numpy()
@@ -96,7 +99,9 @@ def compare_books(books: Path, data: Path) -> pd.DataFrame:
 
 def compare_volatilities(source: Path, data: Path) -> pd.DataFrame:
     """The mean absolute error in points. The constants were chosen on the years before 2016."""
-    implied = pd.read_csv(source / "wti_implied_6m.csv", index_col="date", parse_dates=True)["sd"] * np.sqrt(2)
+    implied = pd.read_csv(source / "wti_implied_6m.csv", index_col="date", parse_dates=True)["sd"] * np.sqrt(
+        2
+    )
     dates, half_year = to_days(implied.index), np.array(0.5)
     with_index = load_state(create_context(data), ["wti"]).get_term_structure("wti", dates)
     with tempfile.TemporaryDirectory() as directory:
@@ -118,7 +123,11 @@ def main() -> None:
     source = parser.parse_args().directory
     with tempfile.TemporaryDirectory() as directory:
         data, books = collect_data(source, Path(directory)), source / "books"
-        for table in (compare_lines(books, data), compare_books(books, data), compare_volatilities(source, data)):
+        for table in (
+            compare_lines(books, data),
+            compare_books(books, data),
+            compare_volatilities(source, data),
+        ):
             print(format_table(table.round(2)), end="\n\n")
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from oilcast.context import DataSource
 from oilcast.environment import create_context
+from oilcast.errors import OilcastError
 
 if TYPE_CHECKING:
     from oilcast.data.parsing.named_tables import TableSource
@@ -48,6 +49,7 @@ def pnl(
     start: dt.date | str | None = None,
     end: dt.date | str | None = None,
     *,
+    history: bool = False,
     as_of: dt.date | str | None = None,
     currency: str | None = None,
     quotes: TableSource | None = None,
@@ -57,16 +59,24 @@ def pnl(
     """The change in value from the close of `start` to that of `end`, by day and cause (`.table`).
 
     By default it is the last day's. `positions` may map dates to the books that were held from their close.
+    With `history`, it names a book whose recorded positions `oilcast update` keeps.
     """
     from oilcast.services.book import BookRequest, to_date
     from oilcast.services.book_input import read_book
+    from oilcast.services.history import read_held_books
     from oilcast.services.pnl import explain_pnl
 
     context = create_context(data)
-    sources = positions if isinstance(positions, Mapping) and positions else {dt.date.min: positions}
-    books = {
-        to_date(key, "positions") or dt.date.min: read_book(context, source, columns)
-        for key, source in sources.items()
-    }
+    if history:
+        books = read_held_books(context, str(positions))
+    elif isinstance(positions, Mapping):
+        books = {
+            to_date(key, "positions") or dt.date.min: read_book(context, source, columns)
+            for key, source in positions.items()
+        }
+    else:
+        books = {dt.date.min: read_book(context, positions, columns)}
+    if not books:
+        raise OilcastError("positions is empty; expected a book, or a mapping of dates to books.")
     request = BookRequest(context, books[max(books)], to_date(as_of, "as_of"), currency, quotes=quotes)
     return explain_pnl(request, to_date(start, "start"), to_date(end, "end"), books)

@@ -1,19 +1,24 @@
 """`oilcast value` and `oilcast pnl`."""
 
 import datetime as dt
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from oilcast.cli.options import AsOf, ColumnMap, Currency, Data, Format, Positions, Shifts, create_date_option
+from oilcast.cli.options import (
+    AsOf,
+    ColumnMap,
+    Currency,
+    Data,
+    Format,
+    Positions,
+    Quotes,
+    Shifts,
+    create_date_option,
+)
 from oilcast.cli.output import Out, emit_result, protect_input
 
 app = typer.Typer()
-Quotes = Annotated[
-    Path | None,
-    typer.Option(description="Forward prices and volatilities by month. By default, data/quotes.csv."),
-]
 
 
 @app.command()
@@ -52,6 +57,12 @@ def pnl(
         dt.date | None, create_date_option("From this day's close. By default, the day before --end.")
     ] = None,
     end: Annotated[dt.date | None, create_date_option("By default, the last day with prices.")] = None,
+    history: Annotated[
+        bool,
+        typer.Option(
+            "--history", description="Use the positions that `oilcast update` recorded for this book."
+        ),
+    ] = False,
     as_of: AsOf = None,
     currency: Currency = None,
     quotes: Quotes = None,
@@ -66,6 +77,14 @@ def pnl(
     for path in filter(None, (positions, quotes)):
         protect_input(path, out)
     result = api.pnl(
-        positions, start, end, as_of=as_of, currency=currency, quotes=quotes, columns=columns, data=data
+        positions,
+        start,
+        end,
+        history=history,
+        as_of=as_of,
+        currency=currency,
+        quotes=quotes,
+        columns=columns,
+        data=data,
     )
     emit_result(result, output_format, out)

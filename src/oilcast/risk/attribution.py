@@ -34,7 +34,7 @@ def attribute_change(legs: Legs, before: MarketState, after: MarketState) -> dic
         *map(move_averages, (levels, curve_changes, final.forwards.averages - forwards.averages)),
     ]
     steps.append(advance_inputs(legs, steps[-1], before, after.date))
-    steps.append(replace(steps[-1], discounts=np.where(is_paid, 1, final.discounts)))
+    steps.append(replace(steps[-1], discounts=np.where(is_paid, steps[-1].discounts, final.discounts)))
     steps.append(replace(steps[-1], volatilities=final.volatilities))
     steps.append(replace(steps[-1], exchange_rates=final.exchange_rates, result_rate=final.result_rate))
     values = np.array([value_legs(legs, step).value for step in steps])

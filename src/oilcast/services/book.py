@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from oilcast.context import Context
 from oilcast.errors import OilcastError
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
     from oilcast.data.parsing.named_tables import TableSource
     from oilcast.production.live import LiveModel
     from oilcast.risk.valuation import Legs, MarketState
+    from oilcast.risk.valuation.market_data import MarketData
+
+# Each context's last date, so that a server's next request reuses its nowcasts and curves.
+_MARKET_DATA: WeakKeyDictionary[Context, tuple[dt.date, MarketData]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +87,18 @@ def load_state(
     tomorrow = context.today + dt.timedelta(days=1)  # it has begun in some time zones
     if as_of and as_of > tomorrow:
         raise OilcastError(f"as_of={as_of} is in the future; expected at most {context.today}.")
-    data = MarketData(context.snapshot.as_of(as_of or tomorrow, context.params), context.params)
+    cutoff, entry = as_of or tomorrow, _MARKET_DATA.get(context)
+    if entry is None or entry[0] != cutoff:
+        entry = (cutoff, MarketData(context.snapshot.as_of(cutoff, context.params), context.params))
+        _MARKET_DATA[context] = entry
+    data = entry[1]
     date = as_of or find_latest_date(data, markets) or find_latest_date(data, data.list_markets())
     source = _find_quotes_file(context) if quotes is None else quotes
     state = MarketState(
         data,
         np.datetime64(date or context.today, "D"),
         (currency or context.params.book.currency).lower(),
-        Quotes(() if source is None else read_quotes(source)),
+        Quotes(() if source is None else read_quotes(source, require_dates=quotes is None)),
     )
     state.get_exchange_rate()  # an unknown currency fails before any other work
     return state

@@ -124,8 +124,9 @@ def explain_pnl(
 
     def compute_values(legs: Legs, date: np.datetime64) -> np.ndarray:
         values = value_legs(legs, get_inputs(legs, state.at(date))).value
-        unpriced_names.update(legs.positions[index].name for index in legs.position_indices[np.isnan(values)])
-        return values
+        is_unpriced = np.isnan(legs.sum_by_position(values))
+        unpriced_names.update(legs.positions[index].name for index in np.flatnonzero(is_unpriced))
+        return np.where(is_unpriced[legs.position_indices], np.nan, values)
 
     legs, names = holdings.get_legs(dates[0])
     values, notes = compute_values(legs, dates[0]), describe_state(legs, state.at(dates[0]))
@@ -138,7 +139,7 @@ def explain_pnl(
         def sum_by_name(indices: np.ndarray, amounts: np.ndarray, count: int = count) -> np.ndarray:
             return np.bincount(indices, np.nan_to_num(amounts), count).astype(float)
 
-        row = {cause: sum_by_name(names, amounts) for cause, amounts in causes.items()}
+        row = {cause: sum_by_name(names, amounts * ~np.isnan(values)) for cause, amounts in causes.items()}
         row["value"] = sum_by_name(new_names, new_values)
         row["change"] = row["value"] - sum_by_name(names, values)
         row["new_trades"] = row["value"] - sum_by_name(names, compute_values(legs, date))

@@ -11,14 +11,14 @@ from oilcast.risk.valuation.book_legs import Legs
 from oilcast.risk.valuation.shifts import ALL_MARKETS
 from oilcast.risk.valuation.state import MarketState
 
-MAX_RATE_AGE_DAYS = 14
+MAX_INPUT_AGE_DAYS = 14
 
 
 def describe_state(legs: Legs, state: MarketState) -> list[Note]:
     """What the open legs' values rest on, where that is not a current market price."""
     legs = legs.select_open(state.date)
     notes = [note for market in legs.markets for note in _describe_market(legs, state, market)]
-    return [*notes, *_describe_rates(legs, state), *_describe_unused_inputs(legs, state)]
+    return [*notes, *_describe_rates(legs, state), *_describe_shifts_and_quotes(legs, state)]
 
 
 def _describe_market(legs: Legs, state: MarketState, name: str) -> Iterator[Note]:
@@ -81,11 +81,11 @@ def _describe_rates(legs: Legs, state: MarketState) -> Iterator[Note]:
         series["usd_rate"] = rates
     for name, values in series.items():
         dates = to_days(values.index)
-        if (last_date := dates[dates <= state.date][-1]) < state.date - MAX_RATE_AGE_DAYS * DAY:
+        if (last_date := dates[dates <= state.date][-1]) < state.date - MAX_INPUT_AGE_DAYS * DAY:
             yield Note("old_rate", name, "warning", f"The last {name} is of {last_date}.")
 
 
-def _describe_unused_inputs(legs: Legs, state: MarketState) -> Iterator[Note]:
+def _describe_shifts_and_quotes(legs: Legs, state: MarketState) -> Iterator[Note]:
     names = {underlying.market for underlying in legs.underlyings}
     currencies = {state.currency, *np.unique(legs.currencies).tolist()}
     shifted = names | {state.get_market(name).curve_market for name in legs.markets} | {ALL_MARKETS}
@@ -96,3 +96,7 @@ def _describe_unused_inputs(legs: Legs, state: MarketState) -> Iterator[Note]:
     quoted = {quote.market for quote in state.quotes.quotes}
     if unused := sorted(name for name in quoted if name.partition("-")[0] not in names):
         yield Note("unused_quotes", "", "info", f"No position uses the quotes of {', '.join(unused)}.")
+    for name in sorted(quoted.difference(unused)):
+        dates = [quote.date or state.date for quote in state.quotes.select_known(name, state.date)]
+        if dates and max(dates) < state.date - MAX_INPUT_AGE_DAYS * DAY:
+            yield Note("old_quotes", name, "warning", f"The last quote of {name} is of {max(dates)}.")

@@ -12,7 +12,7 @@ from oilcast.markets.units import convert_quantity
 from oilcast.risk.valuation.book_legs import Legs
 from oilcast.risk.valuation.options import compute_average_variance, compute_black
 from oilcast.risk.valuation.state import MarketState
-from oilcast.risk.valuation.underlyings import ForwardPrices, group_underlyings
+from oilcast.risk.valuation.underlyings import DAYS_PER_YEAR, ForwardPrices, group_underlyings
 from oilcast.risk.valuation.volatility import MIN_VOLATILITY
 
 VOLATILITY_POINT = 0.01
@@ -63,7 +63,7 @@ def get_exchange_rates(legs: Legs, state: MarketState) -> np.ndarray:
 
 def compute_discounts(legs: Legs, state: MarketState) -> np.ndarray:
     is_immediate = legs.is_margined | np.isnat(legs.payment_dates)
-    discounts = state.compute_discounts(np.where(is_immediate, state.date, legs.payment_dates))
+    discounts = np.where(is_immediate, 1.0, state.compute_discounts(legs.payment_dates))
     return np.where(legs.payment_dates < state.date, 0.0, discounts)
 
 
@@ -109,9 +109,8 @@ def value_legs(legs: Legs, inputs: LegInputs) -> LegValues:
 
 def advance_inputs(legs: Legs, inputs: LegInputs, state: MarketState, date: np.datetime64) -> LegInputs:
     """The inputs of `state` on a later date, with every price, volatility and rate unchanged."""
-    growth = state.compute_discounts(np.minimum(legs.payment_dates, date))
-    is_immediate = legs.is_margined | np.isnat(legs.payment_dates)
-    discounts = inputs.discounts / np.where(is_immediate, 1, growth)
+    growth = (1 + state.get_interest_rate()) ** ((date - state.date) / DAY / DAYS_PER_YEAR)
+    discounts = inputs.discounts * np.where(legs.is_margined | np.isnat(legs.payment_dates), 1, growth)
     return replace(inputs, forwards=inputs.forwards.advance_to(date), discounts=discounts)
 
 

@@ -1,6 +1,6 @@
 """Read a table of quotes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ MAX_QUOTES, MAX_QUOTE_MONTHS = 50_000, 120
 MIN_VOLATILITY, MAX_VOLATILITY = 0.01, 4
 
 
-def read_quotes(source: TableSource) -> list[Quote]:
+def read_quotes(source: TableSource, require_dates: bool = False) -> list[Quote]:
     """Raises a BookError with the errors of all rows."""
     label = str(source) if isinstance(source, Path | str) else "Quotes"
     try:
@@ -29,11 +29,21 @@ def read_quotes(source: TableSource) -> list[Quote]:
     except OilcastError as error:
         raise BookError(label, [RowError(None, "", str(error))]) from None
     quotes: dict[tuple[object, ...], Quote] = {}
-    errors = []
+    errors, kinds = [], set()
     for row, record in zip(table.rows, records, strict=True):
         try:
+            if require_dates and "date" not in record:
+                raise OilcastError(
+                    "date is empty. A quote in the data directory needs the date on which it was made."
+                )
             for quote in _create_quotes(row, record):
                 key = (quote.market, quote.start, quote.end, quote.date, quote.strike, quote.price is None)
+                if quote.volatility and (*key[:4], "any" if quote.strike else "smile") in kinds:
+                    raise OilcastError(
+                        "its period has volatilities with and without a strike. Keep one kind."
+                    )
+                if quote.volatility:
+                    kinds.add((*key[:4], "smile" if quote.strike else "any"))
                 if (other := quotes.setdefault(key, quote))._replace(row=row) != quote:
                     raise OilcastError(f"it contradicts row {other.row}. Keep one, or give each a date.")
         except OilcastError as error:
@@ -79,22 +89,18 @@ def _iter_records(table: NamedTable) -> Iterator[dict[str, Any]]:
 
 
 def _create_quotes(row: int, record: dict[str, Any]) -> Iterator[Quote]:
-    parsers = {
-        "market": parse_market,
-        "start": parse_period,
-        "end": parse_period,
-        "price_unit": parse_price_unit,
-    }
-    values = {}
-    for name, parse_cell in parsers.items():
-        if name not in record and name in ("market", "start"):
+    def parse_cell[Value](name: str, parse_value: Callable[[Any], Value]) -> Value:
+        if name not in record:
             raise OilcastError(f"{name} is empty.")
         try:
-            values[name] = parse_cell(record[name]) if name in record else None
+            return parse_value(record[name])
         except OilcastError as error:
             raise OilcastError(f"{name}={format_cell(record[name])[:50]!r} {error}") from None
-    start, end = values["start"][0], (values["end"] or values["start"])[1]
-    unit, price, volatility = values["price_unit"] or {}, record.get("price"), record.get("volatility")
+
+    market, start = parse_cell("market", parse_market), parse_cell("start", parse_period)[0]
+    end = parse_cell("end" if "end" in record else "start", parse_period)[1]
+    unit = parse_cell("price_unit", parse_price_unit) if "price_unit" in record else {}
+    price, volatility = record.get("price"), record.get("volatility")
     if not 0 <= (end - start).astype(int) < MAX_QUOTE_MONTHS:
         raise OilcastError(f"{start} to {end} is out of range; expected 1 to {MAX_QUOTE_MONTHS} months.")
     if unit.get("currency", "usd") != "usd":
@@ -109,7 +115,7 @@ def _create_quotes(row: int, record: dict[str, Any]) -> Iterator[Quote]:
     if volatility is not None and price is not None and "strike" in record:
         raise OilcastError("price is a forward price, not an option's premium. Give it in a row of its own.")
     price_unit = f"usd/{unit['denominator']}" if "denominator" in unit else None
-    quote = Quote(values["market"], start, end, price_unit=price_unit, date=record.get("date"), row=row)
+    quote = Quote(market, start, end, price_unit=price_unit, date=record.get("date"), row=row)
     if price is not None:
         yield quote._replace(price=price)
     if volatility is not None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -30,24 +30,27 @@ class Quotes:
         self.quotes = sorted(
             quotes, key=lambda quote: (str(quote.date or ""), int((quote.start - quote.end) / MONTH))
         )
+        self._quotes_by_market: dict[str, list[Quote]] = defaultdict(list)
+        for quote in self.quotes:
+            self._quotes_by_market[quote.market].append(quote)
 
     def get_prices(self, market: str, date: np.datetime64) -> dict[np.datetime64, Quote]:
         """The quote in effect on `date` for each month."""
         return {
             month: quote
-            for quote in self._select_known(market, date)
+            for quote in self.select_known(market, date)
             if quote.price is not None
-            for month in np.arange(quote.start, quote.end + MONTH)
+            for month in _list_months(quote.start, quote.end)
         }
 
     def get_smiles(self, market: str, date: np.datetime64) -> dict[np.datetime64, list[Quote]]:
-        """For each month, the volatility quotes of the date and period that take precedence."""
+        """By month from that of `date`, the volatility quotes whose date and period take precedence."""
         smiles: dict[np.datetime64, list[Quote]] = defaultdict(list)
-        for quote in self._select_known(market, date):
-            for month in np.arange(quote.start, quote.end + MONTH) if quote.volatility is not None else ():
+        for quote in self.select_known(market, date):
+            for month in _list_months(quote.start, quote.end) if quote.volatility is not None else ():
                 key = (quote.date, quote.start, quote.end)
                 smiles[month] = [*(q for q in smiles[month] if (q.date, q.start, q.end) == key), quote]
-        return dict(smiles)
+        return {month: smile for month, smile in smiles.items() if month >= date.astype("datetime64[M]")}
 
     def list_priced_names(self, market: str) -> list[str]:
         """The quoted names that price `market`: itself, and its differences from another market."""
@@ -57,5 +60,10 @@ class Quotes:
     def _priced_names(self) -> set[str]:
         return {quote.market for quote in self.quotes if quote.price is not None}
 
-    def _select_known(self, market: str, date: np.datetime64) -> list[Quote]:
-        return [q for q in self.quotes if q.market == market and (q.date is None or q.date <= date)]
+    def select_known(self, market: str, date: np.datetime64) -> list[Quote]:
+        return [q for q in self._quotes_by_market.get(market, ()) if q.date is None or q.date <= date]
+
+
+@lru_cache(maxsize=4096)
+def _list_months(start: np.datetime64, end: np.datetime64) -> tuple[np.datetime64, ...]:
+    return tuple(np.arange(start, end + MONTH))

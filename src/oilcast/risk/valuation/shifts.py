@@ -36,7 +36,8 @@ def parse_shifts(texts: str | Iterable[str]) -> Shifts:
         if subject in sizes:
             raise OilcastError(f"There are two shifts of {subject or 'all markets'}. Give one.")
         size = float(match["sign"] + match["size"])
-        if not -100 < size <= (maximum := MAX_VOLATILITY_POINTS if subject == "vol" else MAX_PERCENT):
+        maximum = MAX_VOLATILITY_POINTS if subject == "vol" else MAX_PERCENT
+        if not -100 < size <= maximum:
             raise OilcastError(f"shift={text!r} is out of range; expected above -100 and at most +{maximum}.")
         sizes[subject] = size / 100
     volatility = sizes.pop("vol", 0.0)

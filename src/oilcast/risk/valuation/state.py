@@ -23,6 +23,8 @@ from oilcast.risk.valuation.underlyings import (
 )
 from oilcast.risk.valuation.volatility import TermStructure
 
+PAYMENT_DELAY_DAYS = 7  # swaps and options pay five business days after their month
+MAX_QUOTE_RATIOS = {"price": 3, "strike": 5}
 UNDATED = np.datetime64("9999-12-31")
 
 
@@ -97,7 +99,8 @@ class MarketState:
         return 0.0 if rates is None else float(np.nan_to_num(get_latest(rates, np.array(self.date))))
 
     def compute_discounts(self, payment_dates: np.ndarray) -> np.ndarray:
-        years = np.maximum((payment_dates - self.date) / DAY, 0) / DAYS_PER_YEAR
+        """For averages that end on `payment_dates`, whose cash moves PAYMENT_DELAY_DAYS later."""
+        years = ((payment_dates - self.date) / DAY + PAYMENT_DELAY_DAYS).clip(0) / DAYS_PER_YEAR
         return (1 + self.get_interest_rate()) ** -years
 
     def get_term_structure(self, name: str, dates: np.ndarray | None = None) -> TermStructure:
@@ -116,12 +119,12 @@ class MarketState:
             months = np.array([underlyings[index].month or self.date for index in indices], "datetime64[M]")
             fixings = self._list_fixings(market, kind, months)
             offsets = self._get_offsets(market, kind, months)
-            if basis:
-                offsets = offsets + self._get_quoted_prices(basis, months, market)[0]
+            bases = self._get_quoted_prices(basis, months, market)[0] if basis else 0.0
             columns = slice(fixings.dates.shape[1])
             dates[indices, columns], weights[indices, columns] = fixings.dates, fixings.weights
-            prices[indices, columns] = np.nan_to_num(fixings.prices + offsets[:, None])
-            averages[indices], factors[indices] = fixings.averages + offsets, self.get_shift_factor(market)
+            prices[indices, columns] = np.nan_to_num(fixings.prices + (offsets + bases)[:, None])
+            averages[indices] = fixings.averages + offsets * fixings.weights.sum(axis=1) + bases
+            factors[indices] = self.get_shift_factor(market)
             if kind != "quote":
                 floors[indices] = self.data.get_market(market).get_floors(np.array(self.date))
         forwards = ForwardPrices(self.date, averages, dates, weights, prices, np.nan_to_num(floors))
@@ -143,15 +146,23 @@ class MarketState:
             term_structure = TermStructure(np.array(1.0), np.array(1.0))
         quoted_months = np.array(sorted(smiles))
         kind = self.get_swap_kind(market)
-        quoted_years = self.price_underlyings([Underlying(market, kind, m) for m in quoted_months]).mean_years
+        forwards = self.with_shifts(Shifts()).price_underlyings(
+            [Underlying(market, kind, m) for m in quoted_months]
+        )
         ratios = np.zeros(len(months))
         indicators = np.eye(len(quoted_months))
-        for month, indicator, quoted_year in zip(quoted_months, indicators, quoted_years, strict=True):
-            points = sorted(
-                (self._convert_price(q.strike or 0, q, market), q.volatility) for q in smiles[month]
-            )
+        for month, indicator, quoted_year, forward in zip(
+            quoted_months, indicators, forwards.mean_years, forwards.averages, strict=True
+        ):
+            points = np.array(
+                sorted((self._convert_price(q.strike or 0, q, market), q.volatility) for q in smiles[month])
+            ).T
+            if (quoted_strikes := points[0][points[0] != 0]).size:
+                self._validate_quotes(
+                    market, "strike", np.median(quoted_strikes, keepdims=True), forward, market
+                )
             weights = np.interp(months.astype(int), quoted_months.astype(int), indicator)
-            quoted = np.interp(strikes, *np.array(points).T)
+            quoted = np.interp(strikes, *points)
             reference = term_structure.compute_volatilities(np.where(months == month, years, quoted_year))
             ratios += weights * quoted / reference
         return ratios * term_structure.compute_volatilities(years)
@@ -191,13 +202,32 @@ class MarketState:
             if reference:
                 conversion = convert_price(1.0, self.get_unit(reference), self.get_unit(market), market)
                 prices += conversion * self._price_swaps(reference, dates, months)
-            offsets = np.where(np.isnan(prices), offsets, prices - self._price_swaps(market, dates, months))
+            curve_prices = self._price_swaps(market, dates, months)
+            self._validate_quotes(name, "price", prices, curve_prices, market)
+            offsets = np.where(np.isnan(prices - curve_prices), offsets, prices - curve_prices)
         return offsets
 
+    def _validate_quotes(
+        self, name: str, column: str, prices: np.ndarray, forwards: np.ndarray, market: str
+    ) -> None:
+        """A quote in another unit would otherwise move values, or flatten a smile, without a sign."""
+        if not self.has_market(market) or self.get_market(market).is_additive:
+            return
+        prices, forwards = np.broadcast_arrays(prices, forwards)
+        limit = MAX_QUOTE_RATIOS[column]
+        for index in np.flatnonzero((prices > limit * np.abs(forwards)) | (prices < forwards / limit)):
+            raise OilcastError(
+                f"A quote of {name} gives {market} a {column} of {prices[index]:.4g}, far from its forward "
+                f"price, {forwards[index]:.4g} {self.get_unit(market)}. Check the quote's price_unit."
+            )
+
     def _price_swaps(self, market: str, dates: np.ndarray, months: np.ndarray) -> np.ndarray:
+        """The mean forward price of the days that are unknown on `dates`; NaN for a finished month."""
         kind = self.get_swap_kind(market)
         assert kind != "quote" and kind != "spot"
-        return self.data.get_market(market).curve.price_months(kind, dates, months)
+        _, weights, prices, _ = self.data.get_market(market).curve.list_fixings(kind, dates, months)
+        totals = weights.sum(axis=1)
+        return (weights * np.nan_to_num(prices)).sum(axis=1) / np.where(totals > 0, totals, np.nan)
 
     def _get_quoted_prices(self, name: str, months: np.ndarray, market: str) -> tuple[np.ndarray, np.ndarray]:
         """By month, the price in the unit of `market` or NaN, and its date."""

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 INDEX_YEARS = 30 / 365
-# The level reverts, at this rate a year, to a multiple of its geometric moving average.
-REVERSION_RATE, LONG_RUN_MULTIPLE, LONG_RUN_HALF_LIFE = 1.7, 0.976, 90
+# The level reverts, at this rate a year, to a multiple of the geometric mean of its recent and whole past.
+REVERSION_RATE, LONG_RUN_MULTIPLE, LONG_RUN_HALF_LIFE = 1.6, 0.91, 60
 # A distant contract lacks this fraction of the prompt one's volatility, which it gains as it nears expiry.
 OIL_TRANSIENT_FRACTION, GAS_TRANSIENT_FRACTION, TRANSIENT_YEARS = 0.42, 0.75, 1.3
 # An estimate of OVX from two moving averages of absolute returns.
@@ -39,7 +39,10 @@ class TermStructure(NamedTuple):
 
 def compute_long_run_levels(levels: pd.Series, steps_per_year: int = DAYS_PER_YEAR) -> pd.Series:
     half_life = LONG_RUN_HALF_LIFE * steps_per_year / DAYS_PER_YEAR
-    return LONG_RUN_MULTIPLE * levels.transform("log").ewm(halflife=half_life).mean().transform("exp")
+    logs = levels.transform("log")
+    return LONG_RUN_MULTIPLE * (
+        (logs.ewm(halflife=half_life).mean() + logs.expanding().mean()) / 2
+    ).transform("exp")
 
 
 def estimate_levels(returns: pd.Series, steps_per_year: int) -> pd.DataFrame:
