@@ -9,7 +9,6 @@ from oilcast.markets.curves import Curve
 from oilcast.markets.periods import DAY, MONTH
 
 CASH_ROLL_DAYS = 3  # cash WTI follows the expired contract for this many business days
-CASH_ROLL_ERROR = 0.45  # as a fraction of the spread at expiry
 MAX_GAP_DAYS = 7
 SEASONAL_RULES = ("ho", "rb", "ng", "gasoil")
 
@@ -68,13 +67,6 @@ class ContractMatrix:
         expiries, previous = self.curve.get_expiries(months), self.curve.get_expiries(months - MONTH)
         remaining = (expiries - days).astype(float) / (expiries - previous).astype(float).clip(1)
         return (months.astype(float) - remaining.clip(0, 1))[day_indices]
-
-    def get_roll_errors(self, dates: np.ndarray) -> np.ndarray:
-        """The extra deviation of spot on the days after an expiry, since the cash roll's day varies."""
-        rows, ages = self.find_rows(dates)
-        day_counts = np.busday_count(self.curve.get_expiries(self.prompt_months[rows] - MONTH), dates)
-        is_rolling = self.has_cash_roll & (ages == 0) & (day_counts <= CASH_ROLL_DAYS + 1)
-        return is_rolling * CASH_ROLL_ERROR * np.abs(self.expiry_spreads[rows])
 
     @cached_property
     def spot_equivalent(self) -> pd.Series:
