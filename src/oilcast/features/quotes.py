@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from oilcast.data.snapshot import SeriesLookup, Snapshot
+from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
 from oilcast.features.nowcast import MIN_CORRELATION, MIN_TRAINING_ROWS, Nowcast, estimate_nowcast
 from oilcast.features.returns import compute_base, compute_floor
 from oilcast.markets.calendars import Calendar
 from oilcast.markets.periods import infer_frequency, to_days
+from oilcast.params import Params
 
 MAX_QUOTE_RATIO = 4
 CHANGE_DAYS, TRAINING_ROWS = 5, 500  # several days at a time, since markets close at different hours
@@ -23,7 +24,7 @@ RIDGE_FRACTION = 0.01  # two crudes are nearly collinear
 class Quotes:
     date: np.datetime64
     prices: Mapping[str, float]  # by market
-    params: SeriesLookup
+    params: Params
 
 
 def apply_quotes(market: str, snapshot: Snapshot, quotes: Quotes) -> tuple[pd.Series, Nowcast | None]:
