@@ -1,5 +1,6 @@
 """A hedging policy replayed on history, beside the usual rules."""
 
+import copy
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import replace
@@ -52,7 +53,9 @@ def backtest_hedge(
     origins, notes = _select_origins(request.state, markets, start, end)
     records, infeasible = [], []
     for origin in track_progress(origins, "Replaying quarters", len(origins)):
-        past = replace(request, book=replay.roll_book(book, origin), as_of=origin.item())
+        # A copy of the context shares the data, and its models are freed with it.
+        context = copy.copy(request.context)
+        past = replace(request, context=context, book=replay.roll_book(book, origin), as_of=origin.item())
         rows, is_feasible = _replay_origin(past, request.state, policy, hedge_markets, confidence, mean)
         records += rows
         infeasible += [] if is_feasible else [str(origin)]
@@ -133,7 +136,7 @@ def _replay_origin(
         )
     except OilcastError:
         trades[replay.OPTIMISED], is_feasible = [], False
-    samples, outcomes = sampler.sample_prices(), present.at(state.date)
+    samples, outcomes = problem.samples, present.at(state.date)
     later = {replay.LAYERED: replay.list_later_layers(months, trades[replay.LAYERED], policy, outcomes)}
     all_trades = {method: [*positions, *later.get(method, ())] for method, positions in trades.items()}
     peaks, records = replay.compute_peak_collateral(all_trades, problem.thresholds, outcomes), []

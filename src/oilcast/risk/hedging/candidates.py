@@ -116,11 +116,12 @@ def price_candidates(candidates: Sequence[Candidate], policy: Policy, state: Mar
         for candidate, forward in zip(candidates, forwards, strict=True)
     ]
     legs = split_candidates([candidate.position for candidate in struck], state)
-    costs = np.array([candidate.cost for candidate in struck])
+    costs, flat_inputs = np.array([candidate.cost for candidate in struck]), get_inputs(legs, state)
 
     def compute_prices(strikes: np.ndarray) -> np.ndarray:
         """What a unit of each candidate costs, in dollars."""
-        inputs = get_inputs(trial := replace(legs, strikes=strikes), state)
+        trial = replace(legs, strikes=strikes)
+        inputs = get_inputs(trial, state) if state.quotes.quotes else flat_inputs  # only quotes have a skew
         return legs.sum_by_position(value_legs(trial, inputs).value) * inputs.result_rate / volumes + costs
 
     # A collar's price rises as its sold strike moves out of the money.

@@ -12,6 +12,7 @@ from oilcast.risk.book.position import Position
 from oilcast.risk.cash_flows import index_cash_months
 from oilcast.risk.collateral import PATH_COUNT, Accounts, iter_values
 from oilcast.risk.coverage import measure_volumes
+from oilcast.risk.hedging.basis import FittedSamples
 from oilcast.risk.hedging.candidates import Candidate, split_candidates
 from oilcast.risk.hedging.policy import DEFAULT_MAX_COVERAGE, MarketTerms, Policy
 from oilcast.risk.hedging.solver import (
@@ -30,7 +31,7 @@ from oilcast.risk.valuation import Legs
 # The total barely depends on which month a trade is in, so alone it would leave that to sampling noise.
 PERIOD_WEIGHT = 0.2
 # Fractions of the notional, which break ties: towards fewer trades, swaps, and even coverage.
-SWAP_PENALTY, OPTION_PENALTY, CONCENTRATION_PENALTY = 2e-4, 5e-3, 1e-4
+SWAP_PENALTY, OPTION_PENALTY, CONCENTRATION_PENALTY = 2e-4, 2e-2, 1e-4
 MIN_SIZE = 0.02  # of the exposure; smaller trades are dropped if the limits allow it
 
 
@@ -85,11 +86,11 @@ class HedgeProblem:
     @cached_property
     def worst_case(self) -> Shortfall:
         """Of the book's total cash flow, as the budget reports it."""
-        return Shortfall(self._book_flows.sum(axis=0), self._payoffs, self.confidence)
+        return Shortfall(self._sample_book(self.samples).sum(axis=0), self._payoffs, self.confidence)
 
     @cached_property
     def neutral_worst_case(self) -> Shortfall:
-        return Shortfall(self.worst_case.base, self._neutral_payoffs, self.confidence)
+        return Shortfall(self._book_flows.sum(axis=0), self._neutral_payoffs, self.confidence)
 
     @cached_property
     def peak_collateral(self) -> PeakCollateral:
@@ -232,8 +233,16 @@ class HedgeProblem:
 
     @cached_property
     def _book_flows(self) -> np.ndarray:
+        """By month, with each exposure's fitted basis."""
+        markets = {
+            exposure: sorted({c.position.market for c in self.candidates if c.exposure == exposure})
+            for exposure in self._exposures
+        }
+        return self._sample_book(FittedSamples.from_samples(self.samples, markets))
+
+    def _sample_book(self, samples: PriceSamples) -> np.ndarray:
         months, month_indices = index_cash_months(self.legs)
-        return self.samples.sample_cash_flows(self.legs, month_indices, len(months))
+        return samples.sample_cash_flows(self.legs, month_indices, len(months))
 
     @cached_property
     def _payoffs(self) -> np.ndarray:

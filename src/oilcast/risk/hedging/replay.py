@@ -151,7 +151,8 @@ def describe_winner(scores: pd.DataFrame, origin_count: int) -> Note:
     year_count = (origin_count + 3) // 4
     text = (
         f"The best simple rule, {rule}, {verdict}: {errors[rule]:,.0f} against {errors[OPTIMISED]:,.0f}. The "
-        f"periods overlap, and span {year_count} independent years at most. The rules ignore the policy's limits."
+        f"periods overlap, and span {year_count} independent years at most. The rules ignore the "
+        "policy's limits."
     )
     return Note(
         "simple_rule_wins" if errors[rule] < errors[OPTIMISED] else "optimiser_wins", str(rule), "info", text
