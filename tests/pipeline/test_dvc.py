@@ -121,7 +121,7 @@ def test_changed_settings_recompute_only_that_model(directory):
 
 
 def test_experiment_is_tracked_and_changes_neither_champion_nor_ledger(directory):
-    champion = open_registry(directory).get_aliased_version("oilcast-brent-daily", "champion")
+    champion = open_registry(directory).list_models()["oilcast-brent-daily"].champion
     shutil.rmtree(directory / "ledger")  # so that the experiment's forecast would be a new entry
     override = "+models.garch.settings.distribution=normal"
     run_command(directory, "dvc", "exp", "run", "--temp", "--name", "normal", "-S", override)
@@ -129,7 +129,7 @@ def test_experiment_is_tracked_and_changes_neither_champion_nor_ledger(directory
     experiment_id = registry.store.get_experiment_id("brent")
     runs = registry.store.client.search_runs([experiment_id], "tags.dvc_experiment = 'normal'")
     assert [run.data.params["distribution"] for run in runs] == ["normal"]
-    assert registry.get_aliased_version("oilcast-brent-daily", "champion").number == champion.number
+    assert registry.list_models()["oilcast-brent-daily"].champion.number == champion.number
     assert not (directory / "ledger").exists()
 
 

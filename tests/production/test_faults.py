@@ -43,9 +43,7 @@ for line in sys.stdin:
 
 def get_artifact_directory(root):
     registry = open_registry(root)
-    return (
-        registry.get_model_directory(registry.get_aliased_version(NAME, "champion")) / "artifacts" / "bundle"
-    )
+    return registry.get_model_directory(registry.list_models()[NAME].champion) / "artifacts" / "bundle"
 
 
 def run_backtest_stages():
@@ -72,7 +70,7 @@ def test_rollback_to_a_damaged_version_is_refused(workspace_root):
     shutil.rmtree(registry.get_model_directory(registry.get_version(NAME, 3)))
     with pytest.raises(OilcastError, match=r"version 3 are corrupt.*--model garch --force"):
         api.rollback()
-    assert registry.get_aliased_version(NAME, "champion").model == "no_change"
+    assert registry.list_models()[NAME].champion.model == "no_change"
 
 
 def test_model_of_an_unknown_format_is_refused_and_not_replaced(workspace_root):

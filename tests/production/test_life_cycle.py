@@ -210,11 +210,11 @@ def test_champion_that_left_the_parameters_is_backtested_for_the_contest(promote
 
 def test_contest_uses_the_present_data_if_the_outputs_are_older(workspace_root):
     registry = open_registry(workspace_root)
-    outcome_count = registry.get_aliased_version(NAME, "challenger").figures["outcomes"]
+    outcome_count = registry.list_models()[NAME].challenger.figures["outcomes"]
     write_data(workspace_root, until="2015-11-24")
     set_params(workspace_root, gate={"significance": 0.01})
     api.promote()
-    assert registry.get_aliased_version(NAME, "challenger").figures["outcomes"] == outcome_count + 2
+    assert registry.list_models()[NAME].challenger.figures["outcomes"] == outcome_count + 2
 
 
 def test_corrected_lag_removes_the_champion_that_depended_on_it(promoted_root):

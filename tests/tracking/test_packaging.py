@@ -112,4 +112,4 @@ def test_model_that_fails_in_a_fresh_process_gets_no_alias(workspace_root):
         api.promote(model="dependent", force="A trial")
     registry = open_registry(workspace_root)
     assert [version.model for version in registry.list_versions(NAME)] == ["garch", "no_change"]
-    assert registry.get_aliased_version(NAME, "champion").model == "garch"
+    assert registry.list_models()[NAME].champion.model == "garch"

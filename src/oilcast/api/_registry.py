@@ -15,7 +15,7 @@ def promote(
     model: str | None = None,
     force: str | None = None,
 ) -> list[str]:
-    """Publish the backtests, refit the champions and hold the contests that are due.
+    """Publish the backtests, refit the champions and run the gate where it is due.
 
     `force` is the reason for making `model` champion without the gate; by default, the model with the
     lowest one-step CRPS. With `force`, `sampling` moves one registered model only. Returns a line for each

@@ -68,7 +68,9 @@ def _save_model_backtests(
             if not (samplings := list_tasks(history, params)):
                 continue
             settings = get_best_settings(outputs, model, market)
-            model_spec = ModelSpec.from_params(model, market, [market, *history.published], params, settings)
+            model_spec = ModelSpec.from_params(
+                model, market, [market, *history.published.columns], params, settings
+            )
             walk, start_time = WalkForward(model_spec, history, context.cache, executor), time.perf_counter()
             try:
                 targets = walk.list_targets(samplings, None, params.backtest.start, params.backtest.end)
@@ -79,7 +81,7 @@ def _save_model_backtests(
                 print_note(f"FAILED, and not scored: {error}")
                 tables = {}
                 description = {"recipe": model_spec.model_dump(mode="json"), "error": str(error), "fits": []}
-            if any(fit["key"] not in previous_fits for fit in description["fits"]):
+            if any(walk.get_fit_key(year) not in previous_fits for year in tables):
                 outputs.write_backtest_duration(model, market, time.perf_counter() - start_time)
             descriptions[market] = description
             file_names |= {table.path.name for table in tables.values()}
@@ -89,12 +91,13 @@ def _save_model_backtests(
 
 def _update_tables(walk: WalkForward, targets: pd.DataFrame, directory: Path) -> dict[int, YearTable]:
     tables, outdated_years = {}, []
-    for year, row_indices in targets.groupby(get_year(targets["origin"])).indices.items():
-        rows, path = targets.iloc[row_indices], directory / f"{walk.model_spec.market}-{year}.parquet"
-        tables[int(year)] = table = YearTable(path, rows, walk.get_forecast_key(int(year), rows))
+    years = get_year(targets["origin"])
+    for year in sorted(set(years.tolist())):
+        rows, path = targets[years == year], directory / f"{walk.model_spec.market}-{year}.parquet"
+        tables[year] = table = YearTable(path, rows, walk.get_forecast_key(year, rows))
         stored_keys = _read_keys(path)
         if stored_keys.get("forecast_key") != table.forecast_key:
-            outdated_years.append(int(year))
+            outdated_years.append(year)
         elif stored_keys != table.keys:  # the same forecasts, with outcomes that have arrived since
             values = read_tables([path])[["mean", *QUANTILE_COLUMNS]].to_numpy()
             write_atomic(path, encode_table(build_forecast_table(walk.model_spec, rows, values), table.keys))
@@ -112,7 +115,7 @@ def _describe_fits(
 ) -> dict[str, Any]:
     """Loads only the fits that the previous fits.json does not describe."""
     keys = {year: walk.get_fit_key(year) for year in tables}
-    new_rows = [table.targets[: int(keys[year] not in previous_fits)] for year, table in tables.items()]
+    new_rows = [table.targets.head(0 if keys[year] in previous_fits else 1) for year, table in tables.items()]
     description = describe_fits(walk, pd.concat(new_rows))
     fits = previous_fits | {fit["key"]: fit for fit in description["fits"]}
     return description | {"fits": [fits[key] | {"year": year} for year, key in keys.items()]}

@@ -14,14 +14,14 @@ def format_checks(checks: pd.DataFrame) -> str:
         checks.to_dict("records"), lambda row: [row[name] for name in key_columns]
     ):
         status, market, sampling, check = key
-        findings = list(group)
-        if pd.isna(findings[0]["horizon"]):
-            details = [finding["detail"] for finding in findings]
-        elif status == "not enough data" and len(findings) > 1:
-            horizons = _format_ranges(finding["horizon"] for finding in findings)
-            details = [f"horizons {horizons}: {findings[0]['detail']} at horizon {findings[0]['horizon']}"]
+        results = list(group)
+        if pd.isna(results[0]["horizon"]):
+            details = [result["detail"] for result in results]
+        elif status == "not enough data" and len(results) > 1:
+            horizons = _format_ranges(result["horizon"] for result in results)
+            details = [f"horizons {horizons}: {results[0]['detail']} at horizon {results[0]['horizon']}"]
         else:
-            details = [f"horizon {finding['horizon']}: {finding['detail']}" for finding in findings]
+            details = [f"horizon {result['horizon']}: {result['detail']}" for result in results]
         label = status.upper() if status == "alarm" else status
         rows += [(label, market, sampling, check, detail) for detail in details]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -9,6 +9,8 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from oilcast.errors import OilcastError
+
 DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -28,7 +30,7 @@ def write_atomic(path: Path, content: bytes | str) -> None:
         temporary_path.unlink(missing_ok=True)
 
 
-def link_or_copy(source: Path | str, destination: Path | str) -> None:
+def link_file(source: Path | str, destination: Path | str) -> None:
     try:
         os.link(source, destination)
     except OSError:  # a different file system, or one without hard links
@@ -74,3 +76,8 @@ def hash_path(path: Path, pattern: str = "*") -> str:
     return hash_values(
         [(file.relative_to(path).as_posix(), hash_values(file.read_bytes())) for file in files]
     )
+
+
+def require_empty_directory(path: Path) -> None:
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise OilcastError(f"{path} already exists and is not an empty directory. Choose a new one.")

@@ -23,6 +23,8 @@ from oilcast.evaluation.partial import has_partial_forecasts, rank_partial_model
 from oilcast.evaluation.submitted import attach_outcomes, list_matching_targets, read_submitted
 from oilcast.features.builder import build_history
 from oilcast.features.history import History
+from oilcast.models.base import Model
+from oilcast.notes import Note
 from oilcast.params import BENCHMARKS
 from oilcast.production.promotion.evidence import list_fit_failures
 from oilcast.reporting.summaries import join_names, list_averaging_caveats
@@ -64,14 +66,21 @@ class Selection:
 
 
 @dataclass
-class Comparison:
+class ComparisonResult:
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     data_ends: dict[str, dt.date] = field(default_factory=dict)  # by market
 
     def record_history(self, history: History) -> None:
         self.data_ends[history.market] = history.dates[-1].item()
-        self.notes += list_averaging_caveats(history.market, history.frequency)
+        self.add_notes(
+            "averages_only", history.market, *list_averaging_caveats(history.market, history.frequency)
+        )
+
+    def add_notes(self, code: str, market: str, *texts: str) -> None:
+        self.notes += [
+            Note(code, market, "info" if code == "reference_models" else "warning", text) for text in texts
+        ]
 
 
 def compare_models(
@@ -80,8 +89,8 @@ def compare_models(
     selection: Selection,
     view: str = "leaderboard",
     alone: bool = False,
-    models: Sequence[Any] = (),
-) -> Comparison:
+    models: Sequence[str | type[Model]] = (),
+) -> ComparisonResult:
     """With `sources`, only their tasks and horizons; `models` then forecast from their origins.
 
     `alone` uses neither the workspace's models nor its data.
@@ -95,7 +104,7 @@ def compare_models(
         raise OilcastError(
             "--alone compares the files only with each other, so it excludes --model and --data."
         )
-    result, parts = Comparison(), []
+    result, parts = ComparisonResult(), []
     if sources:
         tables = _iter_submitted_tables(context, sources, selection, alone, models, result)
     else:
@@ -106,10 +115,10 @@ def compare_models(
             parts.append(_score_view(aligned, view))
             key = tuple(aligned.key.values())
             if omitted := outcome_counts.pop(key) - len(aligned.shared) * len(aligned.tables):
-                result.notes.append(
-                    f"{_format_key(key)}: {omitted:,} forecasts are left out, as not all models made them."
-                )
-        result.notes += [f"{_format_key(key)}: the models share no date." for key in outcome_counts.index]
+                text = f"{omitted:,} forecasts are left out, as not all models made them."
+                result.add_notes("forecasts_omitted", key[0], f"{_format_key(key)}: {text}")
+        for key in outcome_counts.index:
+            result.add_notes("no_common_date", key[0], f"{_format_key(key)}: the models share no date.")
     if not parts:
         advice = "Check --sampling, --horizon, --start and --end, and that some outcomes are known."
         raise OilcastError(" ".join(["There is nothing to compare.", *result.notes, advice]))
@@ -128,11 +137,13 @@ def _score_view(aligned: AlignedForecasts, view: str) -> pd.DataFrame:
     return rank_partial_models(aligned)
 
 
-def _iter_stored_tables(context: Context, selection: Selection, result: Comparison) -> Iterator[pd.DataFrame]:
+def _iter_stored_tables(
+    context: Context, selection: Selection, result: ComparisonResult
+) -> Iterator[pd.DataFrame]:
     outputs = Outputs(context.require_workspace())
     fits = outputs.read_fits()
     for market in selection.filter_markets(outputs.list_markets()):
-        result.notes += list_fit_failures(fits, market)
+        result.add_notes("fit_failed", market, *list_fit_failures(fits, market))
         result.record_history(outputs.read_history(market))
         if len(table := outputs.read_backtests(market)):
             yield selection.filter_rows(table)
@@ -143,8 +154,8 @@ def _iter_submitted_tables(
     sources: Sequence[Path | pd.DataFrame],
     selection: Selection,
     alone: bool,
-    models: Sequence[Any],
-    result: Comparison,
+    models: Sequence[str | type[Model]],
+    result: ComparisonResult,
 ) -> Iterator[pd.DataFrame]:
     has_data = not alone and (context.workspace is not None or context.data is not None)
     submitted = _read_sources(sources)
@@ -155,9 +166,8 @@ def _iter_submitted_tables(
             result.data_ends[market] = (
                 rows["target"].where(rows["actual"].notna(), rows["origin"]).max().date()
             )
-            result.notes.append(
-                f"The outcomes of {market} are the tables' own: they were checked only against each other."
-            )
+            text = f"The outcomes of {market} are the tables' own: they were checked only against each other."
+            result.add_notes("unverified_outcomes", market, text)
             yield selection.filter_rows(rows)
             continue
         result.record_history(history)
@@ -167,9 +177,11 @@ def _iter_submitted_tables(
         references = None if models else _read_matching_backtests(context, rows, result)
         if references is None:
             references = _forecast_from_origins(context, rows, models or DEFAULT_MODELS)
-            result.notes.append(
+            result.add_notes(
+                "reference_models",
+                market,
                 f"{join_names(references['model'].unique())} forecast {market} from the tables' origins, "
-                "with their settings in params.yaml and the fit of the January before."
+                "with their settings in params.yaml and the fit of the January before.",
             )
         is_taken = rows["model"].isin(references["model"].unique())
         suffixes = " (file " + submitted[market]["file_number"].astype(str) + ")"
@@ -201,7 +213,9 @@ def _build_price_history(context: Context, market: str) -> History:
     )
 
 
-def _read_matching_backtests(context: Context, rows: pd.DataFrame, result: Comparison) -> pd.DataFrame | None:
+def _read_matching_backtests(
+    context: Context, rows: pd.DataFrame, result: ComparisonResult
+) -> pd.DataFrame | None:
     """The stored backtests of the rows' tasks and horizons, if they cover at least half of the rows."""
     if context.workspace is None or context.data is not None:
         return None
@@ -211,7 +225,7 @@ def _read_matching_backtests(context: Context, rows: pd.DataFrame, result: Compa
     stored = outputs.read_backtests(market)
     if stored.empty or _match_keys(rows, stored, FORECAST_KEY).mean() < 0.5:
         return None
-    result.notes += list_fit_failures(outputs.read_fits(), market)
+    result.add_notes("fit_failed", market, *list_fit_failures(outputs.read_fits(), market))
     return stored[_match_keys(stored, rows, COMPARISON_KEY)]
 
 
@@ -219,15 +233,17 @@ def _match_keys(table: pd.DataFrame, other: pd.DataFrame, key: list[str]) -> np.
     return pd.MultiIndex.from_frame(table[key]).isin(pd.MultiIndex.from_frame(other[key]).unique())
 
 
-def _forecast_from_origins(context: Context, rows: pd.DataFrame, models: Sequence[Any]) -> pd.DataFrame:
+def _forecast_from_origins(
+    context: Context, rows: pd.DataFrame, models: Sequence[str | type[Model]]
+) -> pd.DataFrame:
     """Each model's walk-forward forecasts of the rows' targets, from the rows' origins."""
     from oilcast.backtesting.walk_forward import WalkForward, get_first_fit_year
     from oilcast.forecasting.specification import ModelSpec
 
     market, tables = rows["market"].iloc[0], []
     for model in dict.fromkeys([*BENCHMARKS, *models]):
-        spec = ModelSpec.from_params(model, market, context.snapshot, context.params)
-        history = spec.build_history(context.snapshot)
+        model_spec = ModelSpec.from_params(model, market, context.snapshot, context.params)
+        history = model_spec.build_history(context.snapshot)
         unique_rows = rows[rows["origin"].dt.year >= get_first_fit_year(history)].drop_duplicates(
             FORECAST_KEY
         )
@@ -241,7 +257,7 @@ def _forecast_from_origins(context: Context, rows: pd.DataFrame, models: Sequenc
             for sampling, group in unique_rows.groupby("sampling")
         ]
         tables.append(
-            WalkForward(spec, history, context.cache).forecast(pd.concat(targets, ignore_index=True))
+            WalkForward(model_spec, history, context.cache).forecast(pd.concat(targets, ignore_index=True))
         )
     return pd.concat(tables, ignore_index=True)
 

@@ -27,8 +27,8 @@ def diagnose_data(
 ) -> Diagnosis:
     snapshot, params = context.snapshot, context.params
     if market:
-        specs = select_series_params(market, snapshot, params)
-        histories = iter([build_history(market, snapshot, specs, params.features)])
+        series_params = select_series_params(market, snapshot, params)
+        histories = iter([build_history(market, snapshot, series_params, params.features)])
     else:
         histories = build_all_histories(snapshot, params)
     return diagnose_histories(histories, partial(diagnose_market, start=start, end=end))

@@ -1,6 +1,6 @@
 """The daily job: fetch, validate, refit if due, forecast, record, monitor and report, in one process."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -100,7 +100,7 @@ def _fetch_data(context: Context) -> list[CheckResult]:
 
 
 @contextmanager
-def _record_failure(step: str, checks: list[CheckResult]) -> Iterator[None]:
+def _record_failure(step: str, checks: list[CheckResult]) -> Generator[None]:
     try:
         yield
     except Exception as error:  # a library's or a user model's error must not block the other steps either

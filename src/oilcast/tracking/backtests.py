@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class BacktestRun:
-    spec: ModelSpec
+    model_spec: ModelSpec
     history: History
     key: str
     tags: Mapping[str, str]
@@ -36,19 +36,19 @@ class BacktestRun:
 
 
 @contextmanager
-def track_training(store: Store, walk: WalkForward) -> Iterator[None]:
+def track_training(store: Store, walk: WalkForward) -> Generator[None]:
     """Log each fit's epochs as they end, to a run that `log_backtest_run` later completes.
 
     Without an epoch there is no run, and MLflow is not imported.
     """
     run: Run | None = None
-    start_time, spec = time.time(), walk.model_spec
+    start_time, model_spec = time.time(), walk.model_spec
 
     def record_epoch(year: int, epoch: Epoch) -> None:
         nonlocal run
         if run is None:
-            key = _get_training_key(spec, walk.history)
-            run = _find_run(store, spec, key) or _create_run(store, spec, key, start_time)
+            key = _get_training_key(model_spec, walk.history)
+            run = _find_run(store, model_spec, key) or _create_run(store, model_spec, key, start_time)
             store.client.update_run(run.info.run_id, "RUNNING")
             progress.open_run(run.info.run_id, with_system_metrics=True)
         progress.record_epoch(run.info.run_id, epoch, f"fit_{year}/")
@@ -66,9 +66,9 @@ def track_training(store: Store, walk: WalkForward) -> Iterator[None]:
 
 def log_backtest_run(store: Store, backtest: BacktestRun) -> str:
     """Write the run, or complete the one that training or an interrupted call began. Returns its id."""
-    spec, training_key = backtest.spec, _get_training_key(backtest.spec, backtest.history)
+    model_spec, training_key = backtest.model_spec, _get_training_key(backtest.model_spec, backtest.history)
     with store.workspace.lock("run"):
-        run = _find_run(store, spec, training_key) or _create_run(store, spec, training_key)
+        run = _find_run(store, model_spec, training_key) or _create_run(store, model_spec, training_key)
         run_id = run.info.run_id
         store.log_files(run_id, backtest.files)
         log_dataset(store, run_id, backtest.history, backtest.tags.get(INPUTS_TAG))
@@ -83,18 +83,32 @@ def load_run_table(store: Store, run_id: str) -> pd.DataFrame:
         return pd.read_parquet(store.client.download_artifacts(run_id, "forecasts", directory))
 
 
-def _get_training_key(spec: ModelSpec, history: History) -> str:
-    return hash_values("training", spec.id, history.fingerprint)
+def _get_training_key(model_spec: ModelSpec, history: History) -> str:
+    return hash_values("training", model_spec.id, history.fingerprint)
 
 
-def _find_run(store: Store, spec: ModelSpec, key: str) -> Run | None:
-    description = f"Walk-forward backtests on {spec.market}. Each run is named after its model."
-    return store.find_run(store.get_experiment_id(spec.market, description), key)
+def _find_run(store: Store, model_spec: ModelSpec, key: str) -> Run | None:
+    description = f"Walk-forward backtests on {model_spec.market}. Each run is named after its model."
+    return store.find_run(store.get_experiment_id(model_spec.market, description), key)
 
 
-def _create_run(store: Store, spec: ModelSpec, key: str, start_time: float | None = None) -> Run:
-    tags = {"kind": "backtest", "market": spec.market, "model": spec.model, "recipe": spec.id}
-    run = store.create_run(store.get_experiment_id(spec.market), key, spec.model, tags, start_time)
-    params = {"model": spec.model, "seed": spec.seed, "drivers": " ".join(spec.drivers), **spec.settings}
-    store.log_batch(run.info.run_id, params | {f"features.{name}": value for name, value in spec.features})
+def _create_run(store: Store, model_spec: ModelSpec, key: str, start_time: float | None = None) -> Run:
+    tags = {
+        "kind": "backtest",
+        "market": model_spec.market,
+        "model": model_spec.model,
+        "recipe": model_spec.id,
+    }
+    run = store.create_run(
+        store.get_experiment_id(model_spec.market), key, model_spec.model, tags, start_time
+    )
+    params = {
+        "model": model_spec.model,
+        "seed": model_spec.seed,
+        "drivers": " ".join(model_spec.drivers),
+        **model_spec.settings,
+    }
+    store.log_batch(
+        run.info.run_id, params | {f"features.{name}": value for name, value in model_spec.features}
+    )
     return run

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +52,7 @@ class Database:
         return file.read_text() if file.exists() else None
 
     @contextmanager
-    def open_connection(self) -> Iterator[sqlite3.Connection]:
+    def open_connection(self) -> Generator[sqlite3.Connection]:
         """A connection whose statements form one transaction. It never creates the file."""
         uri = f"{self.path.as_uri()}?mode=rw"
         try:

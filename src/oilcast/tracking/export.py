@@ -4,8 +4,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from oilcast.errors import OilcastError
 from oilcast.forecasting.artifact import read_verified_files
+from oilcast.runtime.files import require_empty_directory
 from oilcast.tracking.packaging import ARTIFACT_PATH
 from oilcast.tracking.registry import Registry
 from oilcast.tracking.versions import Version
@@ -15,8 +15,7 @@ def export_version(registry: Registry, version: Version, destination: Path) -> N
     """Copy atomically, after verifying the checksums. `destination` must be absent or an empty directory."""
     source = registry.get_model_directory(version, complete=True)
     read_verified_files(source / ARTIFACT_PATH)
-    if destination.exists() and (destination.is_file() or any(destination.iterdir())):
-        raise OilcastError(f"{destination} already exists and is not empty. Choose a new directory.")
+    require_empty_directory(destination)
     destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=destination.parent) as staging_directory:
         copy = Path(staging_directory, "model")

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from oilcast.errors import OilcastError
 from oilcast.params import read_yaml
-from oilcast.runtime.files import hash_values
+from oilcast.runtime.files import hash_values, require_empty_directory
 from oilcast.tracking.store import Store
 from oilcast.tracking.versions import Version
 
@@ -51,8 +51,7 @@ def restore_inputs(store: Store, version: Version, output_directory: Path) -> No
             f"{version.name} version {version.number} was registered without an archive of its inputs. "
             f"`oilcast export` writes the series that it carries; its commit and data hashes are in its tags."
         )
-    if output_directory.exists() and (output_directory.is_file() or any(output_directory.iterdir())):
-        raise OilcastError(f"{output_directory} exists and is not an empty directory. Choose a new one.")
+    require_empty_directory(output_directory)
     with tempfile.TemporaryDirectory() as directory:
         path = store.client.download_artifacts(version.inputs_run_id, ARCHIVE_NAME, directory)
         with zipfile.ZipFile(path) as archive:

@@ -35,10 +35,16 @@ def format_model_card(version: Version, artifact: ModelArtifact, metrics: Mappin
 
 
 def _describe_data(version: Version, artifact: ModelArtifact) -> str:
-    spec, snapshot = artifact.predictor.model_spec, artifact.series
+    model_spec, snapshot = artifact.predictor.model_spec, artifact.series
     rows = [
-        (name, "target" if name == spec.market else "driver", dates[0].date(), dates[-1].date(), len(dates))
-        for name in (spec.market, *artifact.predictor.drivers)
+        (
+            name,
+            "target" if name == model_spec.market else "driver",
+            dates[0].date(),
+            dates[-1].date(),
+            len(dates),
+        )
+        for name in (model_spec.market, *artifact.predictor.drivers)
         if name in snapshot and len(dates := snapshot[name][: str(version.fitted_until)].index)
     ]
     text = f"Fitted on data up to {version.fitted_until}."

@@ -3,21 +3,16 @@
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 from oilcast.forecasting.artifact import FORMAT, MANIFEST, ModelArtifact, read_verified_files
 from oilcast.forecasting.request import build_request_rows
-from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.models.catalog import find_user_code, list_requirements
-from oilcast.runtime.files import hash_values, link_or_copy, write_atomic, write_json
+from oilcast.runtime.files import hash_values, link_file, write_atomic, write_json
 from oilcast.runtime.fingerprint import PACKAGE_DIRECTORY
-from oilcast.tracking.isolated_prediction import predict_in_subprocess
 from oilcast.tracking.replies import build_signature
 
 ARTIFACT_PATH = "artifacts/bundle"
@@ -32,8 +27,8 @@ BASE_REQUIREMENTS = (
 def save_model(artifact: ModelArtifact, state: bytes, directory: Path, lineage: Mapping[str, str]) -> None:
     import mlflow.pyfunc
 
-    spec = artifact.predictor.model_spec
-    code_paths = filter(None, [PACKAGE_DIRECTORY, find_user_code(spec.import_path)])
+    model_spec = artifact.predictor.model_spec
+    code_paths = filter(None, [PACKAGE_DIRECTORY, find_user_code(model_spec.import_path)])
     with tempfile.TemporaryDirectory() as temporary_directory:
         artifact_directory = Path(temporary_directory, "bundle")
         artifact.write(artifact_directory, state)
@@ -42,12 +37,12 @@ def save_model(artifact: ModelArtifact, state: bytes, directory: Path, lineage: 
             python_model=str(PACKAGE_DIRECTORY / "tracking" / "pyfunc.py"),
             artifacts={"bundle": str(artifact_directory)},
             code_paths=list(map(str, code_paths)),
-            signature=build_signature(spec.market, artifact.sampling),
-            input_example=build_example_request(artifact),
+            signature=build_signature(model_spec.market, artifact.sampling),
+            input_example=build_request_rows(artifact.series, EXAMPLE_ROW_COUNT),
             pip_requirements=_list_exact_requirements(
-                {*BASE_REQUIREMENTS, *list_requirements(spec.import_path)}
+                {*BASE_REQUIREMENTS, *list_requirements(model_spec.import_path)}
             ),
-            metadata={"format": FORMAT, "recipe": spec.id, **lineage},
+            metadata={"format": FORMAT, "recipe": model_spec.id, **lineage},
         )
 
 
@@ -55,31 +50,13 @@ def copy_model(source: Path, directory: Path, artifact: ModelArtifact) -> None:
     """The saved model in `source` for `artifact.sampling`. The files that do not differ are hard-linked."""
     from mlflow.models import Model
 
-    shutil.copytree(source, directory, copy_function=link_or_copy)
+    shutil.copytree(source, directory, copy_function=link_file)
     manifest = read_verified_files(source / ARTIFACT_PATH)[0] | {"sampling": artifact.sampling}
     write_json(directory / ARTIFACT_PATH / MANIFEST, manifest | {"checksum": hash_values(manifest)})
     model = Model.load(str(source))
     model.signature = build_signature(artifact.predictor.model_spec.market, artifact.sampling)
     model.model_uuid = uuid.uuid4().hex
     write_atomic(directory / "MLmodel", model.to_yaml())
-
-
-def build_example_request(artifact: ModelArtifact) -> pd.DataFrame:
-    return build_request_rows(artifact.series, EXAMPLE_ROW_COUNT)
-
-
-def verify_models(models: Sequence[tuple[Path, ModelArtifact]]) -> list[str | None]:
-    """For each saved model, None if a fresh process reproduces its forecast, or else the cause."""
-    calls = [(directory, build_example_request(artifact), True) for directory, artifact in models]
-    errors: list[str | None] = []
-    for (_, artifact), result in zip(models, predict_in_subprocess(calls), strict=True):
-        if isinstance(result, str):
-            errors.append(f"it fails in a fresh process. {result}")
-            continue
-        expected = artifact.forecast(artifact.series)[QUANTILE_COLUMNS]
-        is_equal = np.allclose(result[QUANTILE_COLUMNS], expected, rtol=1e-9, atol=0)
-        errors.append(None if is_equal else "its forecast differs in a fresh process.")
-    return errors
 
 
 def _list_exact_requirements(distributions: Iterable[str]) -> list[str]:

@@ -18,7 +18,7 @@ FLUSH_INTERVAL_SECONDS = 2.0
 LOSS_NAMES = ("train", "validation")
 
 
-def name_curves[Value](curves: Mapping[str, Value], prefix: str = "") -> dict[str, Value]:
+def rename_curves[Value](curves: Mapping[str, Value], prefix: str = "") -> dict[str, Value]:
     """The losses go under `loss/`. A user's metrics keep their names."""
     return {
         prefix + (f"loss/{name}" if name in LOSS_NAMES else name): values for name, values in curves.items()
@@ -64,7 +64,7 @@ class ProgressLog(AbstractContextManager):
 
     def record_epoch(self, run_id: str, epoch: Epoch, prefix: str = "") -> None:
         metrics = {name: {epoch.index: value} for name, value in epoch.metrics.items()}
-        self._buffers[run_id] += build_metrics(name_curves(metrics, prefix), epoch.time)
+        self._buffers[run_id] += build_metrics(rename_curves(metrics, prefix), epoch.time)
         self.flush_if_due()
 
     def flush_if_due(self) -> None:

@@ -39,7 +39,10 @@ class OilcastModel(PythonModel):
             table = self._forecast_request(model_input, params or {})
         except OilcastError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
-        columns = {name: table[name].dt.strftime("%Y-%m-%d") for name in table.select_dtypes("datetime")}
+        columns = {
+            str(name): dates.dt.strftime("%Y-%m-%d")
+            for name, dates in table.select_dtypes("datetime").items()
+        }
         for name in NULLABLE_COLUMNS:  # JSON has null, but no NaN
             columns[name] = table[name].astype(object).where(table[name].notna(), None)
         return table.assign(**columns)
@@ -48,10 +51,9 @@ class OilcastModel(PythonModel):
         artifact, market = self.artifact, self.artifact.predictor.model_spec.market
         task = {"market": market, "sampling": artifact.sampling}
         for key, expected in task.items():
-            for value in {options.get(key, expected), *(rows[key].dropna() if key in rows else ())} - {
-                expected
-            }:
-                raise OilcastError(f"{key}={value!r:.40} is invalid: this model has {key}={expected!r}.")
+            values = [options.get(key, expected), *(rows[key].dropna() if key in rows else ())]
+            if invalid := [value for value in values if value != expected]:
+                raise OilcastError(f"{key}={invalid[0]!r:.40} is invalid: this model has {key}={expected!r}.")
         today = dt.date.today()  # MLflow calls this wrapper directly, so no command supplies the date
         rows = rows.drop(columns=list(task), errors="ignore")
         request = parse_request(rows, market, self.series_names, today)

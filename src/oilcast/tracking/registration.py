@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 
 from oilcast.data.storage.directory import list_series_files
 from oilcast.forecasting.artifact import ModelArtifact
-from oilcast.runtime.files import link_or_copy, write_json
+from oilcast.runtime.files import link_file, write_json
 from oilcast.tracking.model_card import CARD_FILE, CARD_HEADING, format_model_card
 from oilcast.tracking.packaging import ARTIFACT_PATH
 from oilcast.tracking.registry import Registry
@@ -70,14 +70,14 @@ def _link_model(source: Path, destination: Path, artifact_root: Path) -> None:
     other_directories = [path.parent for path in artifact_root.glob("*/models/*/artifacts/code")]
     previous_directory = max(other_directories, key=lambda path: path.stat().st_mtime_ns, default=source)
 
-    def link_file(source_file: str, destination_file: str) -> None:
+    def share_file(source_file: str, destination_file: str) -> None:
         name = os.path.relpath(source_file, source)
         previous_file = previous_directory / name
         is_shared = name.startswith("code") and previous_file.exists()
         is_shared = is_shared and previous_file.read_bytes() == Path(source_file).read_bytes()
-        link_or_copy(previous_file if is_shared else source_file, destination_file)
+        link_file(previous_file if is_shared else source_file, destination_file)
 
-    shutil.copytree(source, destination, copy_function=link_file, dirs_exist_ok=True)
+    shutil.copytree(source, destination, copy_function=share_file, dirs_exist_ok=True)
 
 
 def record_decision(
@@ -120,7 +120,7 @@ def _format_description(version: Version, card: str) -> str:
     """Markdown for the UI, whose list of versions shows only the first words."""
     paragraphs = [
         f"{version.model}, {version.decision}: {version.reason.removeprefix('forced: ')}.",
-        f"Settings: `{json.dumps(json.loads(version.tags['recipe_json'])['settings'])}`",
+        f"Settings: `{json.dumps(version.model_spec.settings)}`",
     ]
     if len(version.events) > 1:
         paragraphs.append("\n".join(f"- {event[:200]}" for event in reversed(version.events[-5:])))

@@ -16,7 +16,6 @@ from oilcast.tracking.store import Store
 from oilcast.tracking.versions import (
     OWNER_TAG,
     SAMPLING_ORDER,
-    Alias,
     PromotionRecord,
     RegisteredModel,
     Version,
@@ -27,10 +26,6 @@ from oilcast.workspace.versioning import get_workspace_id
 type _ModelEntry = tuple[str, Mapping[str, str], Mapping[str, Version]]  # name, tags, versions by alias
 
 
-def get_model_name(market: str, sampling: Sampling, prefix: str = "oilcast") -> str:
-    return f"{prefix}-{market}-{sampling}"
-
-
 class Registry:
     """Methods that only list models do not import MLflow if the store is embedded."""
 
@@ -38,7 +33,7 @@ class Registry:
         self.store = store
 
     def get_name(self, market: str, sampling: Sampling) -> str:
-        return get_model_name(market, sampling, self.store.prefix)
+        return f"{self.store.prefix}-{market}-{sampling}"
 
     def list_models(self) -> dict[str, RegisteredModel]:
         """The registered models that have an alias on a version of their own market and sampling."""
@@ -84,9 +79,6 @@ class Registry:
         return [
             version for version in self.list_champions(params.backtest.samplings) if version.market in markets
         ]
-
-    def get_aliased_version(self, name: str, alias: Alias) -> Version | None:
-        return getattr(self.list_models().get(name), alias, None)
 
     def get_version(self, name: str, number: int | str) -> Version:
         entity = self.store.client.get_model_version(name, str(number))

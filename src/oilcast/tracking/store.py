@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 from urllib.request import url2pathname
 
-from oilcast.runtime.files import link_or_copy, write_atomic
+from oilcast.runtime.files import link_file, write_atomic
 from oilcast.tracking.database import Database, get_sqlite_uri
 from oilcast.workspace.paths import Workspace
 from oilcast.workspace.versioning import collect_lineage_tags
@@ -166,7 +166,7 @@ class Store:
         """
         if self.embedded:
             artifact_uri = self.client.get_run(run_id).info.artifact_uri
-            _write_files(Path(url2pathname(artifact_uri, require_scheme=True)), files)
+            _write_files(Path(url2pathname(str(artifact_uri), require_scheme=True)), files)
             return
         with tempfile.TemporaryDirectory() as directory:
             _write_files(Path(directory), files)
@@ -199,4 +199,4 @@ def _write_files(directory: Path, files: Mapping[str, bytes | str | Path]) -> No
             continue
         destination.parent.mkdir(parents=True, exist_ok=True)
         destination.unlink(missing_ok=True)
-        link_or_copy(content.resolve(), destination)
+        link_file(content.resolve(), destination)

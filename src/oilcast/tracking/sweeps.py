@@ -14,7 +14,7 @@ from oilcast.forecasting.cache import Cache
 from oilcast.models.epochs import Epoch
 from oilcast.runtime.files import hash_values
 from oilcast.tracking.datasets import log_dataset
-from oilcast.tracking.progress import ProgressLog, name_curves
+from oilcast.tracking.progress import ProgressLog, rename_curves
 from oilcast.tracking.store import DESCRIPTION_TAG, MetricValue, RunStatus, Store
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class SweepTracker(AbstractContextManager):
         metrics: dict[str, MetricValue] = {} if trial["loss"] is None else {sweep.score: trial["loss"]}
         metrics |= trial["metrics"]
         if key not in self._streamed_keys:
-            metrics |= name_curves(trial.get("curves") or {"validation": trial["curve"]})
+            metrics |= rename_curves(trial.get("curves") or {"validation": trial["curve"]})
         if table := self._cache.find_file(get_table_key(sweep.key, trial["number"])):
             self.store.log_files(run.info.run_id, {"forecasts/folds.parquet": table})
         tags = {"outcome": trial["status"]} | ({"error": trial["error"]} if trial["error"] else {})

@@ -159,7 +159,7 @@ class RegisteredModel:
 
 
 def build_version_tags(
-    spec: ModelSpec,
+    model_spec: ModelSpec,
     sampling: Sampling,
     *,
     fit_key: str,
@@ -169,11 +169,11 @@ def build_version_tags(
     coverage: Mapping[float, float] | None = None,
 ) -> dict[str, str]:
     return {
-        "market": spec.market,
+        "market": model_spec.market,
         "sampling": sampling,
-        "model": spec.model,
-        "recipe": spec.id,
-        "recipe_json": spec.model_dump_json(),
+        "model": model_spec.model,
+        "recipe": model_spec.id,
+        "recipe_json": model_spec.model_dump_json(),
         "fit": fit_key,
         "fitted_until": str(fitted_until),
         "tuned_until": str(tuned_until or ""),

@@ -1,13 +1,12 @@
 """The locations of a workspace's files."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from oilcast.errors import OilcastError
 from oilcast.params import Params, load_params
 
 
@@ -30,14 +29,6 @@ class Workspace:
             return None
         _add_import_root(str(root))
         return cls(root, pipeline_directory / "params.yaml")
-
-    @classmethod
-    def find(cls, start: Path | None = None) -> Workspace:
-        if workspace := cls.locate(start):
-            return workspace
-        raise OilcastError(
-            "This is not an oilcast workspace. Go to one, or make one with `oilcast init DIR`."
-        )
 
     @cached_property
     def params(self) -> Params:
@@ -70,7 +61,7 @@ class Workspace:
         return self.home / ".oilcast" / "cache"
 
     @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
+    def lock(self, name: str) -> Generator[None]:
         """Hold an exclusive lock that all processes and threads in this workspace share."""
         from filelock import FileLock
 

@@ -52,8 +52,8 @@ def add_missing_patterns(root: Path) -> list[str]:
 
 def reject_outdated_pipeline(path: Path) -> None:
     text = path.read_text("utf-8-sig") if path.exists() else ""
-    for match in filter(None, (pattern.search(text) for pattern in REMOVED_COMMANDS)):
-        raise OilcastError(f"dvc.yaml runs `{match[0]}`, which has been removed. Run `oilcast upgrade`.")
+    if commands := [match[0] for pattern in REMOVED_COMMANDS if (match := pattern.search(text))]:
+        raise OilcastError(f"dvc.yaml runs `{commands[0]}`, which has been removed. Run `oilcast upgrade`.")
 
 
 def upgrade_pipeline(path: Path) -> PipelineUpgrade:
@@ -100,7 +100,7 @@ def _replace_stages(text: str, template: str, names: list[str]) -> str:
             definition = textwrap.dedent("\n".join(template_lines[template_ranges[name]]))
             lines[start:stop] = textwrap.indent(definition, indentation).splitlines()
         else:
-            del lines[start - (not lines[start - 1].strip()) : stop]
+            del lines[start if lines[start - 1].strip() else start - 1 : stop]
     return "\n".join(lines) + "\n"
 
 

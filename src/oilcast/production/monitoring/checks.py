@@ -69,15 +69,15 @@ def check_forecast_age(history: History, last_origin: pd.Timestamp) -> Iterator[
 
 
 def check_driver_age(
-    history: History, snapshot: Snapshot, specs: Mapping[str, SeriesParams], today: dt.date
+    history: History, snapshot: Snapshot, series_params: Mapping[str, SeriesParams], today: dt.date
 ) -> Iterator[CheckResult]:
     """Alarm if a driver is stale or absent at the origin, or if its weekly release is overdue."""
     stale_drivers = []
     for name, is_stale in history.published.iloc[-1].isna().items():
-        spec, series = specs[str(name)], snapshot.get(str(name), pd.Series())
-        is_scheduled = spec.role == "driver" and spec.release == "eia_weekly"  # a market has its own check
+        entry, series = series_params[str(name)], snapshot.get(str(name), pd.Series())
+        is_scheduled = entry.role == "driver" and entry.release == "eia_weekly"  # a market has its own check
         if is_scheduled and len(series) > 1 and infer_period(series) == "daily":
-            calendar = Calendar.from_dates(dates := to_days(series.index), "daily", spec.holidays)
+            calendar = Calendar.from_dates(dates := to_days(series.index), "daily", entry.holidays)
             is_stale = np.datetime64(today) > _get_next_release(dates, calendar, "eia_weekly")[1]
         if is_stale:
             stale_drivers.append(str(name))

@@ -91,14 +91,14 @@ def _check_market(
     params, last_origin = context.params, ledger["origin"].max()
     latest_entries = ledger[ledger["origin"] == last_origin].drop_duplicates(FORECAST_KEY, keep="last")
     drivers = sorted(set(" ".join(latest_entries["drivers"]).split()))
-    specs = {name: params.get_series(name) for name in (market, *drivers)}
-    live_history = build_live_history(market, snapshot, specs, NO_FEATURES)
+    series_params = {name: params.get_series(name) for name in (market, *drivers)}
+    live_history = build_live_history(market, snapshot, series_params, NO_FEATURES)
     history = live_history.slice_rows(live_history.observed_count)
     forecasts = attach_outcomes(ledger, history)
 
-    yield checks.check_price_age(history, specs[market].release, today, params.monitor)
+    yield checks.check_price_age(history, series_params[market].release, today, params.monitor)
     yield from checks.check_forecast_age(live_history, last_origin)
-    yield from checks.check_driver_age(live_history, snapshot, specs, today)
+    yield from checks.check_driver_age(live_history, snapshot, series_params, today)
     yield checks.check_exceedance(forecasts, history.frame.index[-1])
     yield checks.check_futures(forecasts, live_history.frame["price"].iloc[len(history) :])
     yield checks.check_drift(live_history, get_cutoff(int(get_year(history.dates[-1]))), drivers)

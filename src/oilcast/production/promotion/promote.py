@@ -1,6 +1,6 @@
 """Promotion and refits: read the state, evaluate it, make a plan and apply it."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 
 from oilcast.context import Context
 from oilcast.errors import OilcastError, suggest_name
@@ -33,7 +33,7 @@ def promote(
     model: str | None = None,
     force: str | None = None,
 ) -> list[str]:
-    """Publish the pipeline's runs, refit the champions and hold the contests that are due.
+    """Publish the pipeline's runs, refit the champions and run the gate where it is due.
 
     `force` is the reason for making `model`, by default the one with the lowest CRPS, champion without the
     gate; `sampling` restricts that to one registered model. Returns a line for each market.
@@ -69,21 +69,16 @@ def promote(
         for candidate_set in candidate_sets.values():
             state = candidate_set.read_state()
             if force:
-                plans.append(
-                    plan_promotion(
-                        state, _resolve_forced_choice(state, candidate_set, model, force, sampling)
-                    )
-                )
+                choice = _resolve_forced_choice(state, candidate_set, model, force, sampling)
+                plans.append(plan_promotion(state, choice))
             else:
                 plans.append(_plan_gated_promotion(state, candidate_set))
             candidate_set.release_tables(plans[-1])
-        plans = apply_promotion_plans(plans, candidate_sets, registry, context.today)
-        record_production_run(context)
-    return _format_messages(plans)
+        return _apply_plans(context, registry, plans, candidate_sets)
 
 
 def refit_champions(context: Context, market: str | None = None) -> list[str]:
-    """Refit the champions that are due, with no contest and no pipeline outputs. Returns what changed."""
+    """Refit the champions that are due, without the gate or the pipeline outputs. Returns what changed."""
     workspace = context.require_workspace()
     registry = Registry(Store(workspace))
     with workspace.lock("registry"):
@@ -100,9 +95,7 @@ def refit_champions(context: Context, market: str | None = None) -> list[str]:
             if candidate_set.samplings:
                 state = candidate_set.read_state()
                 plans.append(_plan_older_data(state, candidate_set.year) or plan_promotion(state))
-        plans = apply_promotion_plans(plans, candidate_sets, registry, context.today)
-        record_production_run(context)
-    return _format_messages(plans)
+        return _apply_plans(context, registry, plans, candidate_sets)
 
 
 def _plan_older_data(state: MarketState, year: int) -> Plan | None:
@@ -122,7 +115,8 @@ def _plan_gated_promotion(state: MarketState, candidate_set: CandidateSet) -> Pl
     if (incumbent := get_incumbent(state)) is None:
         return plan_promotion(state)
     if not is_evaluation_due(state):
-        return plan_promotion(state, GateResult(None, False, "a contest needs a new recipe or a new year"))
+        reason = "the gate runs again for a new model spec or a new year"
+        return plan_promotion(state, GateResult(None, False, reason))
     records = load_live_records(candidate_set.context, state.models[candidate_set.samplings[0]])
     result = select_challenger(
         candidate_set.get_table(incumbent, get_market_champion(state)),
@@ -155,5 +149,9 @@ def _resolve_forced_choice(
     return ForcedChoice(challengers.get(best_id, incumbent), reason, sampling)
 
 
-def _format_messages(plans: Iterable[Plan]) -> list[str]:
+def _apply_plans(
+    context: Context, registry: Registry, plans: Sequence[Plan], candidate_sets: Mapping[str, CandidateSet]
+) -> list[str]:
+    plans = apply_promotion_plans(plans, candidate_sets, registry, context.today)
+    record_production_run(context)
     return [f"{plan.market}: {' '.join(plan.messages)}" for plan in plans if plan.messages]

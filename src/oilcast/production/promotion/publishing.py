@@ -21,7 +21,7 @@ from oilcast.reporting.plots import render_sweep_plots
 from oilcast.runtime.files import hash_values
 from oilcast.tracking.backtests import BacktestRun, log_backtest_run
 from oilcast.tracking.inputs import archive_inputs
-from oilcast.tracking.progress import name_curves
+from oilcast.tracking.progress import rename_curves
 from oilcast.tracking.store import DESCRIPTION_TAG, Store
 from oilcast.tracking.sweeps import publish_sweep
 from oilcast.tracking.versions import INPUTS_TAG
@@ -63,8 +63,8 @@ def publish_runs(context: Context, store: Store | None = None) -> list[PipelineB
     for metadata in sorted(entries, key=lambda metadata: metadata["recipe"]["market"]):
         fit_keys = [fit["key"] for fit in metadata["fits"]]
         key = hash_values(metadata["recipe"], fit_keys, context.params.backtest.model_dump(mode="json"))
-        backtest = PipelineBacktest(spec := ModelSpec.model_validate(metadata["recipe"]), metadata, key)
-        market, model = spec.market, spec.model
+        backtest = PipelineBacktest(model_spec := ModelSpec.model_validate(metadata["recipe"]), metadata, key)
+        market, model = model_spec.market, model_spec.model
         if not (run_id := store.find_completed_run_id(market, key)):
             tags = {
                 "purpose": "pipeline",
@@ -72,7 +72,7 @@ def publish_runs(context: Context, store: Store | None = None) -> list[PipelineB
                 INPUTS_TAG: archive_inputs(store),
             }
             files = {f"forecasts/{file.name}": file for file in outputs.list_backtest_files(market, model)}
-            run = BacktestRun(spec, spec.narrow_history(read_history(market)), key, tags, files)
+            run = BacktestRun(model_spec, model_spec.narrow_history(read_history(market)), key, tags, files)
             run = replace(run, duration_seconds=outputs.read_backtest_duration(model, market))
             table = outputs.read_backtests(market, model)
             run_id = _log_run(store, run, metadata, table, read_benchmarks(market))
@@ -90,16 +90,16 @@ def publish_backtest(
     tags: Mapping[str, str] | None = None,
 ) -> str:
     """Publish a backtest that ran outside the pipeline, and return its run id."""
-    workspace, spec, content = context.require_workspace(), walk.model_spec, encode_table(table)
-    store, key = Store(workspace), hash_values(purpose, spec.id, content)
-    if run_id := store.find_completed_run_id(spec.market, key):
+    workspace, model_spec, content = context.require_workspace(), walk.model_spec, encode_table(table)
+    store, key = Store(workspace), hash_values(purpose, model_spec.id, content)
+    if run_id := store.find_completed_run_id(model_spec.market, key):
         return run_id
     tags, benchmarks = {"purpose": purpose, **(tags or {})}, {}
     if context.data is None:
-        benchmarks = _read_benchmarks(Outputs(workspace), spec.market)
+        benchmarks = _read_benchmarks(Outputs(workspace), model_spec.market)
     else:
         tags |= {"data_hash": walk.history.fingerprint, "data_dvc": ""}
-    run = BacktestRun(spec, walk.history, key, tags, {"forecasts/forecasts.parquet": content})
+    run = BacktestRun(model_spec, walk.history, key, tags, {"forecasts/forecasts.parquet": content})
     run = replace(run, duration_seconds=duration_seconds)
     return _log_run(store, run, describe_fits(walk, table), table, benchmarks)
 
@@ -118,18 +118,23 @@ def _log_run(
     benchmarks: Mapping[str, pd.DataFrame],
 ) -> str:
     """Add the description, the scores and the charts to `run`, and write it."""
-    spec, files = run.spec, {**run.files, "fits.json": json.dumps(metadata, indent=1, default=str)}
+    model_spec, files = (
+        run.model_spec,
+        {**run.files, "fits.json": json.dumps(metadata, indent=1, default=str)},
+    )
     if error := metadata["error"]:
-        description = f"The backtest of {spec.model} on {spec.market} failed: {error}"
+        description = f"The backtest of {model_spec.model} on {model_spec.market} failed: {error}"
         tags = {**run.tags, "error": error, DESCRIPTION_TAG: description}
         return log_backtest_run(store, replace(run, tags=tags, files=files))
-    files[PLOTS_FILE] = render_run_plots(spec, table, benchmarks.get("garch"), Cache(store.workspace.cache))
-    metrics = compute_run_metrics(table, benchmarks) | name_curves(metadata["fits"][-1]["curves"])
+    files[PLOTS_FILE] = render_run_plots(
+        model_spec, table, benchmarks.get("garch"), Cache(store.workspace.cache)
+    )
+    metrics = compute_run_metrics(table, benchmarks) | rename_curves(metadata["fits"][-1]["curves"])
     description = (
-        f"Walk-forward backtest of {spec.model} on {spec.market}, refitted each January, with origins from "
-        f"{table['origin'].min():%Y-%m-%d} to {table['origin'].max():%Y-%m-%d}. Metrics are named "
-        "`SAMPLING/hHORIZON/SCORE`. `crps_skill_garch` is 1 minus the ratio of the CRPS to that of garch, "
-        f"so a positive value is better. Under Artifacts, {PLOTS_FILE} has its charts."
+        f"Walk-forward backtest of {model_spec.model} on {model_spec.market}, refitted each January, "
+        f"with origins from {table['origin'].min():%Y-%m-%d} to {table['origin'].max():%Y-%m-%d}. "
+        "Metrics are named `SAMPLING/hHORIZON/SCORE`. `crps_skill_garch` is 1 minus the ratio of the CRPS to "
+        f"that of garch, so a positive value is better. Under Artifacts, {PLOTS_FILE} has its charts."
     )
     tags = {**run.tags, DESCRIPTION_TAG: description}
     return log_backtest_run(store, replace(run, tags=tags, files=files, metrics=metrics))

@@ -18,7 +18,7 @@ from oilcast.tracking.versions import RegisteredModel, Version
 
 
 def roll_back(context: Context, market: str | None = None, sampling: Sampling | None = None) -> list[str]:
-    """Restore a market's previous champion, and exclude the present one from contests until it is forced."""
+    """Restore a market's previous champion, and exclude the present one from the gate until it is forced."""
     workspace = context.require_workspace()
     reject_experiment(workspace)
     registry = Registry(Store(workspace))
@@ -36,7 +36,7 @@ def roll_back(context: Context, market: str | None = None, sampling: Sampling | 
         plan = _plan_valid_rollback(registry, models, champions)
         move_aliases(plan, registry, context.today)
         restored = filter_champions(registry.list_champions(context.params.backtest.samplings), market, None)
-    # A sampling that never had the restored recipe needs a version of it, and so does an earlier year's fit.
+    # A sampling that never had the restored model needs a version of it, as does an earlier year's fit.
     is_incomplete = sampling is None and len({version.spec_id for version in restored}) > 1
     if not is_incomplete and not any(_is_outdated(version, champions) for version in restored):
         return list(plan.messages)
