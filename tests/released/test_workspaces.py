@@ -27,6 +27,8 @@ DAILY_MODELS = {
     1: ["garch", "ensemble", "xgboost", "forest", "student_lstm", "reversal"],
     2: ["garch", "ensemble", "xgboost", "student_lstm"],
 }
+# Format 2 forecasts from a nowcast, whose standard error is estimated by the present code.
+TOLERANCES = {1: 1e-6, 2: 5e-4}
 TRIAL_COUNTS = {1: 3, 2: 2}
 
 
@@ -52,7 +54,7 @@ def released_root(archive_directory, tmp_path, monkeypatch):
         sys.modules.pop(module, None)
 
 
-def assert_same_forecast(actual, expected, tolerance=1e-6):
+def assert_same_forecast(actual, expected, tolerance):
     for column in ("sampling", "model", "horizon", "version"):
         assert actual[column].tolist() == expected[column].tolist()
     for column in ("origin", "target"):
@@ -85,7 +87,9 @@ def assert_ledger_extended(archive_directory, new_origins):
 @select_formats(1, 2)
 def test_champions_give_the_stored_forecast(released_root, archive_directory, stored_format):
     expected = pd.read_csv(archive_directory / "expected" / "forecast.csv")
-    assert_same_forecast(api.forecast().merge(expected[["sampling", "horizon"]]), expected)
+    assert_same_forecast(
+        api.forecast().merge(expected[["sampling", "horizon"]]), expected, TOLERANCES[stored_format]
+    )
     daily, monthly = open_registry(released_root).list_active_champions()
     assert (daily.is_override, monthly.is_override) == (stored_format == 1, False)
 
@@ -110,7 +114,11 @@ def test_every_version_gives_its_stored_forecast(released_root, archive_director
         actual = api.forecast(sampling="daily")
         # scikit-learn cannot load an earlier release's forest, and need not grow the same trees again.
         assert ("refit" in capfd.readouterr().err) == (model == "forest")
-        assert_same_forecast(actual, stored[stored["version"] == number], 5e-3 if model == "forest" else 1e-6)
+        assert_same_forecast(
+            actual,
+            stored[stored["version"] == number],
+            5e-3 if model == "forest" else TOLERANCES[stored_format],
+        )
 
 
 @select_formats(1, 2)

@@ -166,7 +166,7 @@ def build_version_tags(
     fitted_until: dt.date,
     tuned_until: dt.date | None,
     calibrated: bool,
-    coverage: Mapping[float, float] | None = None,
+    coverage: Mapping[float, float],
 ) -> dict[str, str]:
     return {
         "market": model_spec.market,
@@ -178,7 +178,7 @@ def build_version_tags(
         "fitted_until": str(fitted_until),
         "tuned_until": str(tuned_until or ""),
         "calibrated": str(calibrated).lower(),
-        "coverage": json.dumps(dict(coverage or {})),
+        "coverage": json.dumps(dict(coverage)),
     }
 
 
