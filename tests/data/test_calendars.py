@@ -13,7 +13,9 @@ from oilcast.params import load_params
         ("us", "2024-03-29", True),
         ("us", "2024-10-14", False),
         ("eia", "2024-10-14", True),
-        ("eia", "2026-11-11", True),
+        ("eia", "2025-11-11", True),
+        ("eia", "2026-10-12", False),
+        ("eia", "2026-11-11", False),
         ("eia", "2021-10-11", False),
         ("uk", "2022-06-02", True),
         ("uk", "2022-05-30", False),
@@ -45,6 +47,9 @@ def test_target_dates_match_real_prices(real_data, market, start):
         ("2024-06-17", "2024-06-20"),  # Juneteenth on the Wednesday
         ("2024-11-25", "2024-11-27"),  # Thanksgiving follows the release
         ("2024-12-23", "2024-12-27"),
+        ("2026-08-04", "2026-08-12"),
+        ("2026-08-11", "2026-08-12"),  # from now on, through Tuesday
+        ("2026-08-12", "2026-08-19"),
         ("2018-12-28", "2019-01-04"),
     ],
 )
@@ -56,7 +61,7 @@ def test_eia_releases_are_ordered_and_on_working_days():
     dates = np.arange("2000-01-01", "2040-01-01", dtype="datetime64[D]")
     release_dates = get_release_dates(dates, "eia_weekly")
     delays = (release_dates - dates).astype(int)
-    assert (delays.min(), delays.max()) == (2, 10)
+    assert (delays.min(), delays.max()) == (1, 10)
     assert (np.diff(release_dates).astype(int) >= 0).all()
     assert set(get_weekday(release_dates)) == {2, 3, 4}
     assert not np.isin(release_dates, get_holidays("federal")).any()
@@ -68,3 +73,8 @@ def test_period_ends_match_pandas(period, alias):
     dates = pd.date_range("1968-11-01", "1972-03-31")
     expected = (dates.to_period(alias) + 2).end_time
     np.testing.assert_array_equal(get_period_end(to_days(dates), period, 2), to_days(expected))
+
+
+@pytest.mark.parametrize(("release", "expected"), [("next_day", "2024-01-16"), ("fed_weekly", "2024-01-16")])
+def test_federal_reserve_release_waits_for_a_working_day(release, expected):
+    assert get_release_dates(np.array(["2024-01-12"], "datetime64[D]"), release) == np.datetime64(expected)

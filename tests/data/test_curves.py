@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from oilcast.data.parsing.curves import read_curve_table
 from oilcast.data.snapshot import Snapshot, load_snapshot, validate_snapshot
+from oilcast.data.storage.curve_tables import build_curve
+from oilcast.data.validation.settlements import score_settlements
 from oilcast.errors import OilcastError
 from oilcast.markets.curves import Curve
 from oilcast.markets.expiries import find_prompt_months, get_expiry_table, get_rule_expiries
@@ -157,3 +160,47 @@ def test_real_front_month_change_across_the_may_2022_roll(real_data, tmp_path):
     changes = snapshot["wti_futures"].diff()
     gaps = snapshot.get_roll_gaps("wti_futures", PARAMS.get_series("wti_futures"))
     assert (changes["2022-05-23"], (changes - gaps)["2022-05-23"]) == pytest.approx((-2.94, 0.01), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("column", "factor"),
+    [("CL01", 16.92 / 61.92), ("CL01", 1.4), ("CL01", -1), ("CL04", 0.85), ("CL08", 1.2)],
+)
+@pytest.mark.parametrize("date", ["2022-03-01", "2023-04-04"])
+def test_mistyped_settlement_is_rejected(spot, column, factor, date):
+    table = to_nearby_columns(simulate_rows(spot), "CL")[:"2023-04-04"]
+    table.loc[date, column] *= factor
+    with pytest.raises(OilcastError, match=rf"{date}: .* {table.loc[date, column]:.10g} is out of line"):
+        load_curve(spot, table)
+
+
+def test_mistyped_settlement_on_a_single_date_is_rejected(spot):
+    with pytest.raises(OilcastError, match=r"2023-06 contract's 16\.92"):
+        load_curve(spot, pd.DataFrame({"CLK23": 62.1, "CLM23": 16.92, "CLN23": 61.7}, spot.index[-10:-9]))
+
+
+@pytest.mark.parametrize("early_roll_days", [1, 5, -1])
+def test_columns_that_do_not_roll_at_expiry_are_not_used(spot, early_roll_days):
+    curve = Curve.from_frame(simulate_rows(spot), "cl")
+    held_months = curve.get_prompt_months(np.busday_offset(curve.dates, early_roll_days))
+    columns = {
+        f"CL{k + 1}": curve.get_settlements(np.arange(len(curve)), held_months + k * MONTH) for k in range(5)
+    }
+    curve, notes = load_curve(spot, pd.DataFrame(columns, spot.index))
+    assert (curve, notes[0].code) == (None, "unusable_curve") and "do not roll" in notes[0]
+
+
+def test_month_end_quotes_by_delivery_month_are_a_curve_without_spot_prices():
+    dates = pd.to_datetime(["2025-06-30", "2025-07-31", "2025-08-29"])
+    quotes = pd.DataFrame({"2026-01": [66.0, 69.1, 64.2], "2026-02": [65.8, 68.8, 64.0]}, dates)
+    snapshot = load_snapshot({"midland_curve": quotes}, PARAMS, TODAY)
+    assert not list(snapshot)
+    assert snapshot.curves["midland"].get_settlements(2, np.datetime64("2026-02")) == 64
+
+
+@pytest.mark.parametrize("market", ["wti", "brent", "diesel", "gasoline", "gas"])
+def test_real_curve_passes_in_every_window_of_30_days(real_data, market):
+    spec, directory = PARAMS.get_series(market), "gas" if market == "gas" else "curves"
+    table = read_curve_table(real_data / directory / f"{market}_curve.csv")
+    for _, rows in table.groupby(to_days(table["date"]).astype(int) // 30):
+        assert score_settlements(build_curve(rows, market, spec)).max() < 1

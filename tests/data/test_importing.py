@@ -126,7 +126,7 @@ def test_add_names_the_models_that_use_a_driver(add, workspace_directory, make_r
     wti = load()["wti"]["2016":]
     assert "will use it: ridge, ensemble." in add("ovx", make_random_walk())
     output = add("gdp", make_random_walk(6, step="QS"), "--role", "driver", "--lag", "30")
-    assert "6 quarterly values" in output and "will use it: ridge." in output and "2 years" in output
+    assert "6 quarterly values" in output and "No model" in output and "2 years" in output
     assert "wti_futures is not used for wti" in add("wti_futures", wti.shift(-1).dropna())
     assert "through the nowcast of wti." in add("wti_futures", wti + 0.1, "--replace")
     curve = pd.DataFrame({"CL01": wti + 0.1, "CL02": wti + 0.5})

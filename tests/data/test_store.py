@@ -10,7 +10,9 @@ from oilcast.data.snapshot import load_snapshot
 from oilcast.data.storage.directory import get_vintages_path
 from oilcast.data.storage.store import plan_update, write_update
 from oilcast.errors import OilcastError
+from oilcast.features.builder import build_all_histories
 from oilcast.params import load_params
+from oilcast.params.series import SeriesParams
 from oilcast.workspace.paths import Workspace
 
 PARAMS, TODAY = load_params(), dt.date(2026, 6, 1)
@@ -177,7 +179,9 @@ def test_released_vintages_accumulate(workspace, load):
     assert str(load().get_known_dates("ets", spec)[-1]) == "2024-05-06"
 
 
-def test_fetched_curve_keeps_expired_contracts_and_its_past(make_random_walk, store_series, load, workspace):
+def test_fetched_curve_keeps_expired_contracts_and_stored_settlements(
+    make_random_walk, store_series, load, workspace
+):
     spot = make_random_walk()
     store_series("wti", spot)
 
@@ -190,13 +194,45 @@ def test_fetched_curve_keeps_expired_contracts_and_its_past(make_random_walk, st
         return update
 
     store_curve(["CLJ23", "CLK23"], "2023-03-21")
-    past = load().curves["wti"].truncate_after(np.datetime64("2023-03-01"))
+    past = load().curves["wti"].to_frame()
     store_curve(["CLK23", "CLM23"], "2023-03-31", shift=0.01)
     curve = load().curves["wti"]
-    assert curve.truncate_after(np.datetime64("2023-03-01")).fingerprint == past.fingerprint
+    assert len(curve.to_frame().merge(past)) == len(past)
     last_dates = curve.to_frame().groupby("contract")["date"].max().dt.strftime("%m-%d").to_dict()
     assert last_dates == {"2023-04": "03-21", "2023-05": "03-31", "2023-06": "03-31"}
     assert not store_curve(["CLK23", "CLM23"], "2023-03-31").changed
     assert "corrected" in store_curve(["CLK23"], "2023-03-31", "add", shift=0.05).summary
     with pytest.raises(OilcastError, match="another curve"):
         store_curve(["CLK23"], "2023-03-31", "add", shift=5)
+
+
+def test_series_as_a_release_stored_it_opens_whole_and_is_extended(
+    make_random_walk, store_series, load, workspace
+):
+    prices = make_random_walk()
+    store_series("wti", prices[:-1])
+    path = get_vintages_path(workspace.data, "wti")
+    vintages = pd.read_parquet(path)
+    vintages.attrs = {}
+    vintages.to_parquet(path)
+    (workspace.data / "wti.csv").unlink()
+    prices[:-1].to_excel(workspace.data / "wti.xlsx")  # the user's file, unconverted
+    assert load()["wti"].to_dict() == prices[:-1].to_dict()
+    store_series("wti", prices[-5:])
+    assert load()["wti"].to_dict() == prices.to_dict() and not (workspace.data / "wti.xlsx").exists()
+
+
+@pytest.mark.parametrize(("transform", "expected"), [("return", 0.01), ("change", 0.8)])
+def test_change_of_a_rebased_driver_is_taken_within_one_vintage(
+    make_random_walk, tmp_path, transform, expected
+):
+    make_random_walk().to_csv(tmp_path / "wti.csv")
+    (tmp_path / "output.csv").write_text(
+        "date,release_date,value\n2022-01-01,2022-02-15,99\n2022-02-01,2022-03-15,100\n"
+        "2022-01-01,2022-04-14,79.2\n2022-02-01,2022-04-14,80\n2022-03-01,2022-04-14,80.8\n"
+    )
+    params = PARAMS.model_copy(update={"series": {"output": SeriesParams(transform=transform)}})
+    snapshot = load_snapshot(tmp_path, params, TODAY)
+    for known in (snapshot, snapshot.as_of(dt.date(2022, 5, 2), params)):
+        changes = next(build_all_histories(known, params)).drivers["output"]
+        assert changes["2022-04-14"] == pytest.approx(expected)

@@ -22,6 +22,7 @@ ACCEPTABLE_FAULTS = [
     (lambda s: s.mask(s.index == DATE, s * 10), "misplaced decimal point"),
     (lambda s: s.mask(s.index == DATE, s / 100), "misplaced decimal point"),
     (lambda s: s.mask(s.index == DATE, s / 6), "mistyped value"),
+    (lambda s: s.mask(s.index == DATE, s * 16.92 / 61.92), "mistyped value"),
     (lambda s: s.mask(s.index == DATE, -s), "wrong sign"),
     (lambda s: s.mask(s.index == DATE, -100 * s), "mistyped value"),
     (lambda s: s.mask(s.index >= DATE, s / 42), "change of unit"),

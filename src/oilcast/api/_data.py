@@ -12,6 +12,7 @@ import pandas as pd
 from oilcast.environment import create_context
 from oilcast.errors import OilcastError
 from oilcast.markets.definitions import ExpiryRule, HolidayCalendar, Release, Unit
+from oilcast.notes import Note
 from oilcast.params import Params
 from oilcast.params.series import Role, SeriesParams, Transform
 
@@ -30,8 +31,8 @@ class AddedData:
     summary: str  # the row count, the last date, and the new, revised and corrected values
     spec: SeriesParams | None  # None for a curve
     models: tuple[str, ...]  # those in params.yaml that take it as an input
-    parsing_notes: tuple[str, ...]
-    notes: tuple[str, ...]
+    parsing_notes: tuple[Note, ...]
+    notes: tuple[Note, ...]
 
 
 def read_series(path: Path | str, spec: SeriesParams | None = None) -> pd.Series:
@@ -148,13 +149,16 @@ def list_data(data: DataSource | None = None) -> pd.DataFrame:
     table.insert(
         table.columns.get_loc("value"), "days_old", [(context.today - row["last"]).days for row in rows]
     )
-    table.attrs["notes"] = [*snapshot.notes, *map(str, errors)]
+    table.attrs["notes"] = [
+        *snapshot.notes,
+        *(Note("invalid_input", "", "warning", str(error)) for error in errors),
+    ]
     return table
 
 
 def _find_models_using(
     name: str, snapshot: Snapshot, params: Params
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
+) -> tuple[tuple[str, ...], tuple[Note, ...]]:
     """The models in params.yaml that take the driver or curve `name` as an input, and notes on its use."""
     from oilcast.data.storage.directory import get_curve_market
     from oilcast.features.builder import list_markets
@@ -162,31 +166,38 @@ def _find_models_using(
     from oilcast.forecasting.specification import ModelSpec
     from oilcast.models.catalog import get_import_path, load_model_class
 
-    initial_note_count, notes, models = len(snapshot.notes), [], []
+    initial_note_count, texts, models = len(snapshot.notes), {}, []
     curve_market = get_curve_market(name, params.series)
     markets = [market for market in list_markets(snapshot, params) if market != name]
     try:
         if curve_market:
             is_usable = curve_market in snapshot.curves
             markets = [m for m in markets if is_usable and curve_market in (m, params.get_series(m).futures)]
-        else:
-            markets = [market for market in markets if not snapshot.is_mistimed(name, market)]
-            if (snapshot[name].index[-1] - snapshot[name].index[0]).days < 365 * MIN_DRIVER_YEARS:
-                notes.append(
-                    f"{name} enters a fit once it has {MIN_DRIVER_YEARS} years of values before that year."
+            models = [
+                m
+                for m in params.models
+                if markets and load_model_class(get_import_path(m, params)).uses_curve
+            ]
+        elif markets := [market for market in markets if not snapshot.is_mistimed(name, market)]:
+            models = [
+                m
+                for m in params.models
+                if name in ModelSpec.from_params(m, markets[0], snapshot, params).drivers
+            ]
+            known_dates = snapshot.get_known_dates(name, params.get_series(name))
+            if len(known_dates) > 2 and known_dates[0] == known_dates[2]:
+                texts["late_vintage"] = (
+                    f"Its values count only from {known_dates[0]}, their first publication date."
+                )
+            if (known_dates[-1] - known_dates[0]).astype(int) < 365 * MIN_DRIVER_YEARS:
+                models, texts["short_driver"] = (
+                    [],
+                    (f"{name} enters a fit once it has {MIN_DRIVER_YEARS} years of publication dates."),
                 )
         source = curve_market or (name.removesuffix("_futures") if name.endswith("_futures") else "")
-        if followers := [
-            market for market in markets if source in (market, params.get_series(market).futures)
-        ]:
-            notes.append(f"Every model gets it through the nowcast of {', '.join(followers)}.")
-        for model in params.models if markets else ():
-            if curve_market:
-                uses_input = load_model_class(get_import_path(model, params)).uses_curve
-            else:
-                uses_input = name in ModelSpec.from_params(model, markets[0], snapshot, params).drivers
-            if uses_input:
-                models.append(model)
+        if followers := [m for m in markets if source in (m, params.get_series(m).futures)]:
+            texts["nowcast_input"] = f"Every model gets it through the nowcast of {', '.join(followers)}."
     except OilcastError as error:  # the file is already stored, so another input's fault is only reported
-        notes.append(f"The models that use {name} could not be determined. {error}")
+        texts["invalid_input"] = f"The models that use {name} could not be determined. {error}"
+    notes = (Note(code, name, "info", text) for code, text in texts.items())
     return tuple(models), (*snapshot.notes[initial_note_count:], *notes)

@@ -181,7 +181,7 @@ def _describe_addition(name: str, result: AddedData) -> list[str]:
         lines.append(
             f"Models that will use it: {models}."
             if models
-            else "No model in params.yaml takes it as an input."
+            else "No model in params.yaml takes it as an input now."
         )
     if spec is not None and spec.is_market and spec.unit is None:
         lines.append(f"The unit of {name} is unknown, so quantities cannot be priced. Give it with --unit.")

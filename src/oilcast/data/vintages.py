@@ -82,3 +82,25 @@ def apply_revisions(series: pd.Series, vintages: pd.DataFrame, date: np.datetime
     rows = vintages[(to_days(vintages["date"]) >= year_start) & ~(to_days(vintages["known"]) > date)]
     revised = select_latest_values(rows).reindex(series.index)
     return series.where(revised.isna(), revised)
+
+
+def restate_previous_values(series: pd.Series, vintages: pd.DataFrame) -> np.ndarray:
+    """For each value of `series` but the first, the value before it as of the later of their two vintages."""
+    is_correction = vintages["kind"] == "corrected"
+    rows = vintages[~is_correction].assign(day=to_days(vintages["known"][~is_correction]).view(np.int64))
+    rows = (
+        rows.assign(row=series.index.get_indexer(rows["date"]))
+        .query("row >= 0")
+        .sort_values("day", kind="stable")
+    )
+    values, is_corrected = series.to_numpy(), series.index.isin(vintages["date"][is_correction])
+    used = rows[is_corrected[rows["row"]] | (rows["value"] == values[rows["row"]])].drop_duplicates("row")
+    days = np.full(len(series), np.iinfo(np.int64).min)  # NaT, which precedes every date
+    days[used["row"]] = used["day"]
+    max_days = np.maximum(days, np.r_[days[1:], days[-1]])
+    latest = rows[(rows["day"] <= max_days[rows["row"]]) & ~is_corrected[rows["row"]]].drop_duplicates(
+        "row", keep="last"
+    )
+    previous = values.copy()
+    previous[latest["row"]] = latest["value"]
+    return previous[:-1]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from oilcast.data.publication import get_stale_days
 from oilcast.data.snapshot import Snapshot
+from oilcast.data.vintages import restate_previous_values
 from oilcast.errors import OilcastError
 from oilcast.markets.periods import (
     DAY,
@@ -27,7 +28,7 @@ MIN_REGRESSION_ROWS = 60
 class AlignedDriver:
     values: np.ndarray  # the newest published value; NaN before the first, and once it is stale
     is_late: np.ndarray  # a newer value was due
-    rolls: np.ndarray  # the part of the change since the date before that is a roll; NaN where unknown
+    rolls: np.ndarray  # the part of the change since the date before that is a roll or a revision; may be NaN
 
 
 def shift_to_period_end(series: pd.Series) -> pd.Series:
@@ -67,7 +68,25 @@ def align_by_publication(
         is_unknown, gap_rows = np.isnan(gaps.to_numpy()), rows.clip(0)
         totals = np.where(is_unknown, 0.0, gaps.to_numpy()).cumsum()[gap_rows]
         rolls[1:] = np.where(np.diff(is_unknown.cumsum()[gap_rows]) > 0, np.nan, np.diff(totals))
+    vintages = snapshot.vintages.get(name)
+    if (
+        spec.transform in ("return", "change")
+        and vintages is not None
+        and vintages["date"].duplicated().any()
+    ):
+        rolls[1:] += _compute_revision_gaps(series, vintages, rows.clip(0), spec)
     return AlignedDriver(np.where(is_usable, series.to_numpy()[rows], np.nan), is_late, rolls)
+
+
+def _compute_revision_gaps(
+    series: pd.Series, vintages: pd.DataFrame, rows: np.ndarray, spec: SeriesParams
+) -> np.ndarray:
+    """The part of each change between `rows` that revises the earlier value, as a new base year does."""
+    values, restated = series.to_numpy(), restate_previous_values(series, vintages)
+    if spec.transform == "change" or (values <= 0).any() or (restated <= 0).any():
+        return np.diff(np.r_[0, (restated - values[:-1]).cumsum()][rows])
+    log_factors = np.r_[0, np.log(values[:-1] / restated).cumsum()]
+    return -values[rows[1:]] * np.expm1(np.diff(log_factors[rows]))
 
 
 def extrapolate_late_values(driver: AlignedDriver, volatility: np.ndarray) -> np.ndarray:

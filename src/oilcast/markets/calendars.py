@@ -20,8 +20,9 @@ EIA_BRIDGE_DAYS = (
     *("2004-12-31", "2005-11-25", "2006-07-03", "2006-11-24", "2017-07-03", "2018-11-23", "2018-12-24"),
     *("2018-12-31", "2019-07-05", "2019-11-11", "2020-11-27", "2021-11-26"),
 )
-# From this date on, EIA has no US spot price on Columbus Day and Veterans Day either.
-EIA_FEDERAL_CLOSURES_START = np.datetime64("2023-01-01")
+# In these years EIA has no US spot price on Columbus Day and Veterans Day either.
+EIA_FEDERAL_CLOSURE_YEARS = np.arange("2023", "2026", dtype="datetime64[Y]")
+EIA_TUESDAY_START = np.datetime64("2026-08-11")  # the first Tuesday in the next day's release
 
 
 @cache
@@ -36,7 +37,7 @@ def get_holidays(calendar: str) -> np.ndarray:
             names = holiday_rules.country_holidays("US", years=YEARS, language="en_US")
         case "eia":
             federal = get_holidays("federal")
-            recent = federal[federal >= EIA_FEDERAL_CLOSURES_START]
+            recent = federal[np.isin(federal.astype("datetime64[Y]"), EIA_FEDERAL_CLOSURE_YEARS)]
             columbus_and_veterans = recent[np.isin(recent.astype("datetime64[M]").astype(int) % 12, (9, 10))]
             bridge_days = np.array(EIA_BRIDGE_DAYS, dtype="datetime64[D]")
             return np.unique(np.concatenate([get_holidays("us"), columbus_and_veterans, bridge_days]))
@@ -54,8 +55,9 @@ def get_business_days(calendar: str, weekmask: str = "1111100") -> np.busdaycale
 def get_release_dates(dates: np.ndarray, release: str | None) -> np.ndarray:
     """The date on which the value of each of `dates` is published under the schedule `release`.
 
-    EIA publishes each Wednesday through the preceding Monday. A federal holiday from Monday to Wednesday
-    delays that to Thursday, or to Friday if Christmas or New Year's Day is the Tuesday or the Wednesday.
+    EIA publishes each Wednesday through the preceding Tuesday, or Monday before August 2026. A federal
+    holiday from Monday to Wednesday delays that to Thursday, or to Friday if Christmas or New Year's Day is
+    the Tuesday or the Wednesday.
     """
     federal_days = get_business_days("federal")
     if release == "next_day":
@@ -66,13 +68,14 @@ def get_release_dates(dates: np.ndarray, release: str | None) -> np.ndarray:
         )
     if release != "eia_weekly":
         return dates
+    dates = np.where(dates >= EIA_TUESDAY_START, dates - DAY, dates)
     mondays = dates + (-get_weekday(dates) % 7) * DAY
-    holiday_count = 3 - np.busday_count(mondays, mondays + 3 * DAY, busdaycal=get_business_days("federal"))
+    holiday_count = 3 - np.busday_count(mondays, mondays + 3 * DAY, busdaycal=federal_days)
     next_years = (mondays.astype("datetime64[Y]") + np.timedelta64(1, "Y")).astype("datetime64[D]")
     # Christmas is exactly one week before New Year's Day.
     is_year_end = np.isin((next_years - mondays).astype(int), (1, 2, 8, 9))
     scheduled = mondays + (2 + (holiday_count > 0) + is_year_end) * DAY
-    return np.busday_offset(scheduled, 0, roll="forward", busdaycal=get_business_days("federal"))
+    return np.busday_offset(scheduled, 0, roll="forward", busdaycal=federal_days)
 
 
 @dataclass(frozen=True)

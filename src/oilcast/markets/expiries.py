@@ -14,16 +14,17 @@ EXPIRY_RULES: tuple[ExpiryRule, ...] = get_args(ExpiryRule)
 DELIVERY_MONTHS = np.arange("1960-01", "2100-01", dtype="datetime64[M]")
 # Days beside a holiday that NYMEX did not count as business days for an expiry.
 NYMEX_BRIDGE_DAYS = ("2004-12-31", "2007-12-24", "2011-11-25", "2012-11-23")
+NG_BRIDGE_DAYS = ("2008-11-28", "2009-11-27", "2010-11-26", "2010-12-31")
 NYMEX_THANKSGIVING_FRIDAY_MONTHS = np.arange("1983-11", "2008-11", 12, dtype="datetime64[M]")
 BRENT_RULE_CHANGE_MONTH = np.datetime64("2016-03")
 MIN_MATCHING_SHARE = 0.8
 
 
 @cache
-def _get_nymex_business_days() -> np.busdaycalendar:
+def _get_nymex_business_days(*closures: str) -> np.busdaycalendar:
     november_starts = NYMEX_THANKSGIVING_FRIDAY_MONTHS.astype("datetime64[D]")
     fridays = np.busday_offset(november_starts, 3, roll="forward", weekmask="Thu") + DAY
-    bridge_days = np.array(NYMEX_BRIDGE_DAYS, dtype="datetime64[D]")
+    bridge_days = np.array(NYMEX_BRIDGE_DAYS + closures, dtype="datetime64[D]")
     return np.busdaycalendar(holidays=np.concatenate([get_holidays("us"), fridays, bridge_days]))
 
 
@@ -43,7 +44,7 @@ def get_expiry_table(rule: ExpiryRule) -> np.ndarray:
         case "ho" | "rb":
             return _subtract_business_days(starts - DAY, 0, _get_nymex_business_days())
         case "ng":
-            return _subtract_business_days(starts - DAY, 2, _get_nymex_business_days())
+            return _subtract_business_days(starts - DAY, 2, _get_nymex_business_days(*NG_BRIDGE_DAYS))
         case "gasoil":
             return _subtract_business_days(starts + 12 * DAY, 1, get_business_days("uk"))
         case "brent":

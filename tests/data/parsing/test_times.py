@@ -86,7 +86,7 @@ def test_filled_weekends_and_holidays_are_dropped(method):
     filled = every_day.fillna(0) if method == "zero" else getattr(every_day, method)().round(2)
     parsed = parse_content(filled.rename_axis("date").to_csv(), calendar="us")
     assert to_values(parsed.series) == to_values(closes)
-    assert parsed.notes == ("11 rows only fill days without trading, and are dropped.",)
+    assert parsed.notes == ("11 rows are dated on days without a trading session, and are dropped.",)
 
 
 def test_real_weekend_values_are_kept():

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pandas as pd
 import pytest
 
-from oilcast.data.sources import fetch
+from oilcast.data.sources import fetch, yahoo
 
 NOT_FOUND = (404, json.dumps({"chart": {"result": None, "error": {"description": "No data found"}}}), {})
 
@@ -94,6 +94,7 @@ def server(monkeypatch, yfinance_cache):
         end_dates = {server.rewrite_url(url): date for url, date in fetch.DISCONTINUED_URLS.items()}
         monkeypatch.setattr(fetch, "DEFAULT_URLS", urls)
         monkeypatch.setattr(fetch, "DISCONTINUED_URLS", end_dates)
+        monkeypatch.setattr(yahoo, "REQUEST_PAUSE_SECONDS", 0)
         # yfinance has two ways to the network: its cookie handshake, and this method.
         make_request = YfData._make_request
         monkeypatch.setattr(YfData, "_get_cookie_and_crumb", lambda *_: (None, "basic"))
@@ -112,5 +113,5 @@ def server(monkeypatch, yfinance_cache):
 def sleep_seconds(monkeypatch):
     """The durations that the code passed to `time.sleep`, which returns at once."""
     durations = []
-    monkeypatch.setattr(time, "sleep", durations.append)
+    monkeypatch.setattr(time, "sleep", lambda seconds: seconds and durations.append(seconds))
     return durations

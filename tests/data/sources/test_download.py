@@ -64,7 +64,7 @@ def test_yahoo_failures_are_retried(server, sleep_seconds, status):
     # yfinance itself repeats a request once after an error status.
     server.responses[f"S{status}"] = [(status, "", {})] * (2 if status == 200 else 4) + [CLOSES]
     assert download_url(f"yahoo:S{status}", FetchParams(), NOW).endswith(b"2.5\n")
-    assert sleep_seconds == [0.5, 1]
+    assert sleep_seconds == ([20, 20] if status == 429 else [0.5, 1])
 
 
 def test_unlisted_yahoo_symbol_is_not_retried(sleep_seconds):

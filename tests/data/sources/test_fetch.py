@@ -197,3 +197,16 @@ def test_fetched_data_survives_push_and_forced_pull(workspace_directory, server,
     with Repo(str(workspace_directory)) as repo:
         repo.pull("data.dvc", force=True)
     assert read_series(workspace_directory / "data/wti.csv").to_dict() == wti.to_dict()
+
+
+def test_missing_past_days_are_reported_and_filled_from_the_next_url(
+    workspace_directory, server, set_urls, wti
+):
+    set_urls(wti=["sparse", "complete"])
+    server.responses = {"sparse": wti.drop(wti.index[5:7435:10]), "complete": wti}
+    (outcome,) = fetch.fetch_series(create_context(), ["wti"])
+    assert "lacks 743 past days" in outcome.detail and server.requested_keys == ["sparse"]
+    shutil.rmtree(workspace_directory / "data")
+    (outcome,) = fetch.fetch_series(create_context(), ["wti"])
+    assert "of which 0 are stored" in outcome.detail and "743 new" in outcome.detail
+    assert read_series(workspace_directory / "data/wti.csv").to_dict() == wti.to_dict()

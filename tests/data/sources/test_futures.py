@@ -10,7 +10,7 @@ from simulated import make_walk_forward
 from workspaces import set_params
 
 from oilcast.context import Context
-from oilcast.data.sources import futures
+from oilcast.data.sources import futures, yahoo
 from oilcast.data.sources.fetch import fetch_series
 from oilcast.markets.expiries import find_prompt_months, get_expiry_table, get_rule_expiries
 from oilcast.markets.periods import MONTH, to_days
@@ -68,6 +68,7 @@ def directory(workspace_directory):
 @pytest.fixture
 def few_contracts(monkeypatch):
     monkeypatch.setattr(futures, "CONTRACT_COUNT", 5)
+    monkeypatch.setattr(futures, "DISTANT_MONTH_COUNT", 5)
 
 
 def test_first_fetch_merges_eia_and_yahoo(directory, server):
@@ -95,11 +96,9 @@ def test_failure_of_one_source_or_contract_keeps_the_rest(directory, server):
     server.responses["RCLC2d.xls"]["2022-03-01"] *= 100
     outcome = run_fetch(directory, "2026-01-07", "wti_curve")["wti_curve"]
     assert outcome.status == "updated" and "contract K26 and later ones are not updated" in outcome.detail
-    assert set(load_curve(directory, "2026-01-07").to_frame()["contract"]) == {
-        "2026-02",
-        "2026-03",
-        "2026-04",
-    }
+    frame = load_curve(directory, "2026-01-07").to_frame()
+    assert set(frame.query("date > '2025'")["contract"]) == {"2026-02", "2026-03", "2026-04"}
+    assert len(frame.query("date == '2022-03-01'")) == 3 and "1 omitted as outliers" in outcome.detail
 
 
 def test_historical_contracts_alone_are_a_failure(directory, server):
@@ -198,3 +197,48 @@ def test_real_settlements_round_trip(directory, server, real_data, market, root)
     fetched = load_curve(directory, today, market).to_frame()
     compared = fetched.merge(frame, how="left", on=["date", "contract"])
     assert len(compared) > 2000 and compared["settlement_x"].equals(compared["settlement_y"])
+
+
+@pytest.mark.usefixtures("few_contracts")
+def test_later_fetch_completes_the_history_after_a_rate_limit(directory, server):
+    server.responses = build_curve_responses("2026-01-07") | {"CLK26.NYM": (429, "Too Many Requests", {})}
+    assert "limits the request rate" in run_fetch(directory, "2026-01-07", "wti_curve")["wti_curve"].detail
+    server.responses = build_curve_responses("2026-01-08")
+    run_fetch(directory, "2026-01-08", "wti_curve")
+    rows = load_curve(directory, "2026-01-08").to_frame().query("contract == '2026-05'")
+    assert rows["date"].tolist() == DATES[(DATES > "2025-11-20") & (DATES < "2026-01-08")].tolist()
+
+
+@pytest.mark.usefixtures("few_contracts")
+def test_yahoo_requests_are_paced_and_its_terms_are_named(directory, server, sleep_seconds, monkeypatch):
+    monkeypatch.setattr(yahoo, "REQUEST_PAUSE_SECONDS", 0.5)
+    server.responses = build_curve_responses("2026-01-07")
+    assert "personal use only" in run_fetch(directory, "2026-01-07", "wti_curve")["wti_curve"].detail
+    assert sleep_seconds == [0.5] * 5
+
+
+def test_fetch_reaches_june_and_december_beyond_the_monthly_contracts(directory, server, monkeypatch):
+    monkeypatch.setattr(futures, "DISTANT_MONTH_COUNT", 30)
+    contracts = ["2026-03", "2026-04", "2026-05", "2026-06", "2026-12", "2027-06", "2027-12", "2028-06"]
+    server.responses = {
+        format_symbol(month, "BZ"): compute_settlements(month)[:"2026-01-07"]
+        for month in map(np.datetime64, contracts)
+    }
+    run_fetch(directory, "2026-01-07", "brent_curve")
+    assert sorted(set(load_curve(directory, "2026-01-07", "brent").to_frame()["contract"])) == contracts
+
+
+@pytest.mark.usefixtures("few_contracts")
+def test_fetch_omits_a_mistyped_settlement_and_corrects_a_stored_one(directory, server):
+    def fetch_settlement(factor):
+        server.responses = build_curve_responses("2026-01-07")
+        server.responses["CLJ26.NYM"]["2026-01-06"] *= factor
+        detail = run_fetch(directory, "2026-01-07", "wti_curve")["wti_curve"].detail
+        curve = load_curve(directory, "2026-01-07")
+        return curve.get_settlements(len(curve) - 1, MONTHS[3]), detail
+
+    expected = compute_settlements(MONTHS[3])["2026-01-06"]
+    settlement, detail = fetch_settlement(0.27)
+    assert np.isnan(settlement) and "1 omitted as outliers" in detail
+    assert fetch_settlement(1.03)[0] == pytest.approx(1.03 * expected, abs=1e-3)
+    assert fetch_settlement(1)[0] == expected == fetch_settlement(1.03)[0]

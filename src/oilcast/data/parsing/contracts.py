@@ -39,10 +39,10 @@ NAMED_MONTH = re.compile(
     r"(?:(?P<root>.*?)[ _-])??(?:(?P<month>[^\W\d_]{3,})[ .'/_-]*(?P<year>(?:19|20)?\d\d)"
     r"|(?P<year_first>(?:19|20)?\d\d)[ /_-]?(?P<month_last>[^\W\d_]{3,}))"
 )
-# Quarter and calendar strips, calendar spreads and spot prices are not single contracts.
+# Quarter and calendar strips, calendar spreads, spot prices and continuous tickers are not single contracts.
 NON_CONTRACT = re.compile(
     r"(.* )?(cal|cy|bal(mo)?|spot|cash|total|average|avg)(?![a-z]).*|(.* )?(q[1-4]|[1-4]q)[ '-]*(\d\d|\d{4})"
-    r"|[a-z]+ ?\d+ ?[-/] ?[a-z]+ ?\d+"
+    r"|[a-z]+ ?\d+ ?[-/] ?[a-z]+ ?\d+|[a-z]+=f"
 )
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,13 @@ from oilcast.data.parsing.columns import (
     list_columns,
     split_by_series,
 )
-from oilcast.data.parsing.contracts import Contract, is_non_contract, parse_contracts, resolve_delivery_months
+from oilcast.data.parsing.contracts import (
+    Contract,
+    are_delivery_labels,
+    is_non_contract,
+    parse_contracts,
+    resolve_delivery_months,
+)
 from oilcast.data.parsing.formats import detect_suffix
 from oilcast.data.parsing.layout import Table
 from oilcast.data.parsing.observations import mask_filled_days, select_unique_rows
@@ -64,6 +71,10 @@ def read_curve_table(source: Source, spec: SeriesParams | None = None) -> pd.Dat
             raise build_unreadable_sheet_error(
                 file_tables, [column for column in columns if column.is_numeric]
             )
+        if isinstance(source, Path) and are_delivery_labels([source.stem]):  # as for a zipped file
+            columns = [
+                replace(column, group_labels=[*column.group_labels, source.stem]) for column in columns
+            ]
         quotes = _read_long_quotes(file_tables, columns, spec) or _read_wide_quotes(
             file_tables, columns, spec
         )
@@ -84,11 +95,17 @@ def _read_own_table(content: Content) -> pd.DataFrame | None:
     if not len(names) or not is_sorted or not all(OWN_CONTRACT.fullmatch(str(name)) for name in names):
         return None
     months = _to_seconds(np.asarray(names).astype("datetime64[M]"))
-    return content.assign(rank=0, delivery=months[codes]).dropna(subset="settlement")
+    table = content.assign(rank=0, delivery=months[codes]).dropna(subset="settlement")
+    table.attrs["is_own"] = True
+    return table
 
 
 def _read_wide_quotes(file_tables: FileTables, columns: list[Column], spec: SeriesParams) -> list[_Quotes]:
-    columns = [column for column in split_by_series(columns) if len(column.table.get_sample(column.index))]
+    columns = [
+        column
+        for column in split_by_series(_drop_contract_labels(columns))
+        if len(column.table.get_sample(column.index))
+    ]
     if spec.column is not None:
         roots = parse_contracts(label for column in columns for label in column.labels + column.group_labels)
         matches = [
@@ -122,6 +139,17 @@ def _read_wide_quotes(file_tables: FileTables, columns: list[Column], spec: Seri
     return quotes
 
 
+def _drop_contract_labels(columns: list[Column]) -> list[Column]:
+    """A further column of contract labels repeats the contract, and does not identify a product."""
+    return [
+        column
+        for column in columns
+        if column.is_numeric
+        or not (names := set(map(format_cell, column.table.get_sample(column.index))))
+        or len(parse_contracts(names)) < len(names)
+    ]
+
+
 def _has_root(contract: Contract | None, spec: SeriesParams) -> bool:
     return contract is not None and split_words(contract.root) == split_words(str(spec.column))
 
@@ -147,7 +175,9 @@ def _read_long_quotes(file_tables: FileTables, columns: list[Column], spec: Seri
     candidates = [
         candidate
         for table, key in contract_columns.items()
-        for candidate in split_by_series([c for c in columns if c.table is table and c is not key], key.index)
+        for candidate in split_by_series(
+            _drop_contract_labels([c for c in columns if c.table is table and c is not key]), key.index
+        )
         if candidate.is_numeric
     ]
     if not candidates:

@@ -44,7 +44,7 @@ AUXILIARY_DATE_NAME = (
 SERIES_KEY_NAME = (
     "(series|serie|symbol|ticker|product|commodity|instrument|security|variable|indicator|benchmark|market"
     "|grade|crude|item|field|asset|location|region|country|area|currency|units?|msn)"
-    "( ?(name|id|code|description))?|name|code"
+    "( ?(name|id|code|symbol|description))?|name|code"
 )
 COMMODITY_NAME = (
     "(.* )?(wti|brent|dubai|oman|urals|wcs|mars|opec|jet|kerosene|diesel|ulsd|gasoil|gasoline|rbob|petrol"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oilcast.data.parsing.times import SATURDAY
+from oilcast.data.parsing.times import FRIDAY, SATURDAY, SUNDAY
 from oilcast.errors import OilcastError
 from oilcast.markets.calendars import get_holidays
 from oilcast.markets.periods import get_weekday
@@ -52,7 +52,11 @@ def mask_filled_days(dates: np.ndarray, values: np.ndarray, calendar: str = "non
     vary. Holidays of `calendar` that are filled in the same way count too. `dates` must be sorted and unique.
     """
     is_weekend = get_weekday(dates) >= SATURDAY
-    is_filled = np.zeros(len(dates), bool)
+    is_filled, counts = np.zeros(len(dates), bool), np.bincount(get_weekday(dates), minlength=7)
+    # Where Fridays trade and Saturdays do not, a Sunday holds only the first hours of Monday's session.
+    has_weekdays = 2 * counts[FRIDAY] > counts[:FRIDAY].max() and not counts[SATURDAY]
+    if has_weekdays and (calendar != "none" or counts[SUNDAY] > max(counts[FRIDAY] / 2, 2)):
+        return is_weekend
     if is_weekend.sum() < 2 or 2 * is_weekend.sum() >= len(dates):
         return is_filled
     typical_change = np.median(np.abs(np.diff(values[~is_weekend])))

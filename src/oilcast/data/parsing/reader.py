@@ -74,7 +74,7 @@ def _select_series(file_tables: FileTables, name: str, spec: SeriesParams, exact
         is_filled = mask_filled_days(dates[indices], values[indices], spec.holidays)
         dates, values = dates[indices[~is_filled]], values[indices[~is_filled]]
         if is_filled.any():
-            text = f"{is_filled.sum():,} rows only fill days without trading, and are dropped."
+            text = f"{is_filled.sum():,} rows are dated on days without a trading session, and are dropped."
             notes += (Note("filled_days", name, "info", text),)
     if not len(values):
         raise OilcastError(f"Column {quote_cell(column_name)} has no values. Select another with --column.")

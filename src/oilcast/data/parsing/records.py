@@ -13,7 +13,7 @@ from oilcast.data.parsing.dates import Month, Quarter, parse_date, resolve_dates
 from oilcast.data.parsing.labels import has_name
 from oilcast.data.parsing.layout import Table
 from oilcast.data.parsing.numbers import is_missing, is_number, parse_number, resolve_numbers
-from oilcast.data.parsing.times import Times, compute_session_offsets, is_intraday, parse_times
+from oilcast.data.parsing.times import Times, compute_session_offsets, count_daily_timestamps, parse_times
 from oilcast.errors import OilcastError
 from oilcast.notes import Note
 from oilcast.params.series import SeriesParams
@@ -106,9 +106,11 @@ def _assign_trading_dates(
     if times is None:
         return dates, None, ()
     offsets, order, notes = compute_session_offsets(dates, times), None, []
-    if is_intraday(dates, times):
+    # Beside a few intraday bars, a daily row that is stamped at midnight may be the close.
+    has_bars = count_daily_timestamps(dates, times) > 1
+    if has_bars.mean() >= 0.5 or (has_bars.any() and times.seconds.all()):
         order = dates.astype("datetime64[s]").astype(int) + times.seconds
-        text = "The rows are intraday bars; each trading day takes its last value."
+        text = "The rows include intraday bars; each trading day takes its last value."
         notes.append(Note("intraday", "", "info", text))
     if moved_count := np.count_nonzero(offsets):
         direction = "next" if offsets.max() > 0 else "previous"

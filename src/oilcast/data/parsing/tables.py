@@ -20,6 +20,7 @@ from oilcast.errors import OilcastError
 from oilcast.params.series import SeriesParams
 
 MIN_DATA_ROWS = 3
+CONTENTS_NAME = "(table of )?contents|read ?me"
 
 
 class NoValueColumnError(OilcastError):
@@ -36,13 +37,14 @@ def read_tables(content: Content, spec: SeriesParams) -> FileTables:
     if spec.decimal != "comma" and (table := _read_typed_table(content)):
         return FileTables([table], [])
     sheets = read_sheets(content)
+    # A contents sheet may hold a few dates, such as each series' last update.
+    sheets = [sheet for sheet in sheets if not labels.has_name([sheet.name], CONTENTS_NAME)] or sheets
     tables_by_sheet = {sheet: _find_reshaped_tables(sheet, spec.date_order) for sheet in sheets}
     tables = [table for sheet_tables in tables_by_sheet.values() for table in sheet_tables]
     if not tables:
         cells = [cell for sheet in sheets for row in sample_rows(sheet.rows) for cell in row[:50]]
         error_type = NoValueColumnError if any(map(is_date, cells)) else OilcastError
         raise error_type("The file has no rows with a date and a number, such as 2024-01-31,75.85.")
-    # A contents sheet may hold a few dates, such as each series' last update.
     data_sheets = [sheet for sheet in sheets if any(map(_has_data_rows, tables_by_sheet[sheet]))]
     tables = [table for sheet in data_sheets for table in tables_by_sheet[sheet]] or tables
     may_select_section = re.search(r"\d", spec.column or "") is not None
@@ -110,7 +112,7 @@ def _may_be_pivot(table: Table) -> bool:
 
 
 def _has_data_rows(table: Table) -> bool:
-    is_contents = labels.has_name([table.sheet.name], "(table of )?contents?|index|notes?|read ?me|info")
+    is_contents = labels.has_name([table.sheet.name], f"{CONTENTS_NAME}|index|notes?|info")
     return not is_contents and len({str(row[table.date_index]) for row in table.sample}) >= MIN_DATA_ROWS
 
 

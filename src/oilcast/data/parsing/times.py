@@ -71,16 +71,14 @@ def parse_times(cells: Cells, allow_integers: bool = False) -> Times | None:
     return Times(np.array([times[cell][0] for cell in cells]), zone)
 
 
-def is_intraday(dates: np.ndarray, times: Times) -> bool:
-    """Whether at least half of the dates have several timestamps."""
+def count_daily_timestamps(dates: np.ndarray, times: Times) -> np.ndarray:
     timestamps = np.unique(dates.astype(int) * (DAY_SECONDS + 1) + times.seconds)
-    _, counts = np.unique(timestamps // (DAY_SECONDS + 1), return_counts=True)
-    return bool((counts > 1).mean() >= 0.5)
+    return np.unique(timestamps // (DAY_SECONDS + 1), return_counts=True)[1]
 
 
 def compute_session_offsets(dates: np.ndarray, times: Times) -> np.ndarray:
     """The days (-1, 0 or 1) from each timestamp's calendar date to its trading date."""
-    if is_intraday(dates, times):
+    if (count_daily_timestamps(dates, times) > 1).mean() >= 0.5:
         return _compute_intraday_offsets(dates, times.seconds)
     weekdays, offsets = get_weekday(dates), np.zeros(len(dates), int)
     # Only east of UTC do exchanges close on a Sunday afternoon.

@@ -7,19 +7,25 @@ from itertools import chain, islice
 from multiprocessing.pool import ThreadPool
 from typing import Literal
 
+import numpy as np
+import pandas as pd
+
 from oilcast.data.parsing.curves import read_curve_table
 from oilcast.data.parsing.events import read_event_dates
-from oilcast.data.parsing.reader import parse_series
+from oilcast.data.parsing.reader import ParsedSeries, parse_series
 from oilcast.data.sources.download import FetchContext, download_url, redact_url
 from oilcast.data.sources.futures import download_curve
 from oilcast.data.storage.directory import CURVE_SUFFIX, get_curve_market, list_input_files
 from oilcast.data.storage.store import ParsedInput, plan_update, write_update
 from oilcast.errors import OilcastError, suggest_name
+from oilcast.markets.calendars import get_business_days
 from oilcast.markets.definitions import DEFAULT_URLS, EIA_FUTURES_URL, YAHOO_SCHEME
+from oilcast.markets.periods import infer_period, to_days
 from oilcast.params import Params
 from oilcast.workspace.versioning import require_pulled_data, track_data
 
 THREAD_COUNT = 8
+MAX_MISSING_SHARE = 0.03  # of the calendar's trading days; real histories lack up to 2%
 # The last date of each discontinued source. It is skipped once the stored curve starts by then.
 DISCONTINUED_URLS = {EIA_FUTURES_URL: dt.date(2024, 4, 5)}
 
@@ -72,6 +78,12 @@ def is_fatal(outcome: Outcome, params: Params, names: Sequence[str]) -> bool:
     return not get_curve_market(outcome.name, params.series) and params.get_series(outcome.name).is_market
 
 
+def _describe_source(url: str) -> str:
+    return redact_url(url) + (
+        " (Yahoo's terms allow personal use only)" if url.startswith(YAHOO_SCHEME) else ""
+    )
+
+
 def _list_default_names(params: Params, file_names: list[str]) -> set[str]:
     """All names with an entry, a URL or a file, and the curves of the markets that use a default source."""
     names = {*params.series, *params.fetch.addresses, *file_names}
@@ -101,15 +113,16 @@ class _Job:
         """Runs in the caller's thread, one job at a time."""
         context, updates = self.context, {}
         for url, parsed in responses:
+            mode = "fill" if updates and not self.market else "fetch"
             try:
                 updates[url] = plan_update(
-                    self.workspace.data, self.name, parsed, context.params, context.today
+                    self.workspace.data, self.name, parsed, context.params, context.today, mode
                 )
             except OilcastError as error:
                 self.failures.append(f"{redact_url(url)}: {error}")
                 continue
             write_update(self.workspace, updates[url])
-            if not self.market:
+            if not self.market and not self._check_missing_days(url, parsed, updates[url].values):
                 break
         state = (
             "the file is unchanged"
@@ -117,13 +130,31 @@ class _Job:
             else "there is no file"
         )
         summary = "; then ".join(
-            f"{update.summary}; from {redact_url(url)}" for url, update in updates.items()
+            f"{update.summary}; from {_describe_source(url)}" for url, update in updates.items()
         )
         detail = "\n".join([summary or state, *self.failures])
         if self.failures and all(url in DISCONTINUED_URLS for url in updates):
             return Outcome(self.name, "failed", detail)
         is_changed = any(update.changed for update in updates.values())
         return Outcome(self.name, "updated" if is_changed else "unchanged", detail)
+
+    def _check_missing_days(self, url: str, parsed: ParsedInput, stored: pd.Series | None) -> bool:
+        """Report the past days that a response lacks. True if the stored series lacks many too."""
+        if not isinstance(parsed, ParsedSeries) or stored is None or infer_period(stored) != "daily":
+            return False
+        spec, dates = self.context.params.get_series(self.name), to_days(stored.index)
+        days = np.arange(to_days(parsed.series.index)[0], to_days(parsed.series.index)[-1])
+        is_trading_day = np.is_busday(days, busdaycal=get_business_days(spec.holidays)) & (
+            spec.calendar != "none"
+        )
+        is_absent, is_stored = ~np.isin(days, to_days(parsed.series.index)), np.isin(days, dates)
+        is_incomplete = (is_trading_day & ~is_stored).sum() > MAX_MISSING_SHARE * is_trading_day.sum()
+        if len(missing := days[is_absent & (is_stored | (is_trading_day & is_incomplete))]):
+            self.failures.append(
+                f"{redact_url(url)}: the response lacks {len(missing):,} past days from {missing[0]} to "
+                f"{missing[-1]}, of which {(is_absent & is_stored).sum():,} are stored and kept."
+            )
+        return is_incomplete
 
     def _iter_responses(self) -> Iterator[tuple[str, ParsedInput]]:
         for url in self.urls:

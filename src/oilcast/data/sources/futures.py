@@ -17,6 +17,7 @@ from oilcast.params.series import SeriesParams
 
 RANK_COUNT = 4
 CONTRACT_COUNT = 27  # includes the contracts that are prompt 24 months ahead
+DISTANT_MONTH_COUNT = 67  # beyond those, June and December, so that a book 60 months long has a curve
 MAX_CONSECUTIVE_MISSING = 4
 DAYS_AFTER_EXPIRY = 4  # for which a contract is still requested, for its final settlement
 
@@ -46,23 +47,29 @@ def _download_listed_contracts(
     first_month, prompt_month = find_prompt_months(
         expiry_table, np.array([today - DAYS_AFTER_EXPIRY * DAY, today])
     )
-    start = context.today - dt.timedelta(31 * CONTRACT_COUNT)
     prices_by_month, missing_count, failure = {}, 0, None
-    for month in np.arange(first_month, prompt_month + CONTRACT_COUNT * MONTH, MONTH):
+    for month in np.arange(first_month, prompt_month + DISTANT_MONTH_COUNT * MONTH, MONTH):
+        is_semiannual = month.item().month % 6 == 0
+        rank_count = DISTANT_MONTH_COUNT if is_semiannual else CONTRACT_COUNT
+        if month >= prompt_month + rank_count * MONTH or (
+            missing_count >= MAX_CONSECUTIVE_MISSING and not is_semiannual
+        ):
+            continue
+        # Always the whole history, which completes whatever an earlier fetch missed.
+        start = context.today - dt.timedelta(31 * rank_count)
         code = f"{MONTH_CODES[month.item().month - 1].upper()}{month.item():%y}"
         try:
             prices = _drop_stale_prices(_download_prices(url.replace("{contract}", code), context, start))
         except NotFoundError:
-            if (missing_count := missing_count + 1) == MAX_CONSECUTIVE_MISSING:
-                break
+            missing_count += 1
             continue
         except OilcastError as error:
             # The later contracts would probably fail too, each after its own retries.
             failure = f"contract {code} and later ones are not updated. {error}"
             break
-        missing_count = 0
+        missing_count = missing_count if is_semiannual else 0
         # Without this bound, each newly requested contract would add rows to past years and cause a refit.
-        is_near = month < find_prompt_months(expiry_table, to_days(prices.index)) + CONTRACT_COUNT * MONTH
+        is_near = month < find_prompt_months(expiry_table, to_days(prices.index)) + rank_count * MONTH
         if is_near.any():
             prices_by_month[str(month)] = prices[is_near]
     if not prices_by_month:

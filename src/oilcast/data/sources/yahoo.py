@@ -1,9 +1,15 @@
 """Daily closes from Yahoo Finance."""
 
 import datetime as dt
+import threading
+import time
 from contextlib import suppress
 
 from oilcast.data.sources.retries import NotFoundError, RetryableDownloadError
+
+REQUEST_PAUSE_SECONDS = 0.5  # Yahoo throttles faster scans
+RATE_LIMIT_WAIT_SECONDS = 20
+_request_lock = threading.Lock()
 
 
 class EmptyResponseError(RetryableDownloadError, NotFoundError):
@@ -20,12 +26,16 @@ def download_closes(symbol: str, timeout: float, now: dt.datetime, start: dt.dat
         yfinance.data.YfData.cache_get.cache_clear()  # it would repeat a cached error response
     date_range = {"period": "max"} if start is None else {"start": start.isoformat()}
     try:
+        with _request_lock:
+            time.sleep(REQUEST_PAUSE_SECONDS)
         history = yfinance.Ticker(symbol).history(**date_range, auto_adjust=True, timeout=timeout)
     except Exception as error:  # yfinance propagates the exceptions of several libraries
         if type(error).__name__ == "YFTzMissingError" or getattr(error, "yahoo_reason", None):
             raise NotFoundError("Yahoo does not list the symbol.") from None
         if type(error).__name__ == "YFPricesMissingError":
             raise EmptyResponseError("Yahoo returned no prices.") from None
+        if type(error).__name__ == "YFRateLimitError":
+            raise RetryableDownloadError("Yahoo limits the request rate.", RATE_LIMIT_WAIT_SECONDS) from None
         raise RetryableDownloadError(f"The request failed ({type(error).__name__}).") from None
     if history.empty:
         raise EmptyResponseError("Yahoo returned no prices.")

@@ -8,13 +8,14 @@ import pandas as pd
 from oilcast.errors import OilcastError
 from oilcast.markets.curves import Curve
 from oilcast.markets.expiries import (
+    DELIVERY_MONTHS,
     EXPIRY_RULES,
     build_expiry_table,
     find_prompt_months,
     get_expiry_table,
     get_month_indices,
 )
-from oilcast.markets.periods import DAY, MONTH, to_days
+from oilcast.markets.periods import DAY, MONTH, infer_period, to_days
 from oilcast.params.series import ExpiryRule, SeriesParams
 
 # Exchange and vendor symbols, which a month code, a nearby number or Refinitiv's c may follow.
@@ -30,11 +31,14 @@ SYMBOL_RULES: dict[str, ExpiryRule] = {
 MAX_MONTHS_AHEAD = 240
 # A vendor may publish a final settlement for some days after the last trading day.
 MAX_DAYS_AFTER_EXPIRY = 7
+COMPARED_RANKS = np.arange(1, 19).astype("datetime64[M]")
+MAX_ROLL_OFFSET = 15  # rows before an expiry on which a vendor may roll
+MIN_ROLL_GAIN = 0.001  # as a share of the price; less may be rounding
 MIN_ROLL_COUNT, MIN_EXPLAINED_ROLL_SHARE = 3, 0.6
 
 
 class UnusableCurveError(OilcastError):
-    """A curve of nearby contracts has no known expiry rule, so its rolls cannot be located."""
+    """The file is readable, but its values cannot be assigned to dates and delivery months."""
 
 
 def build_curve(table: pd.DataFrame, market: str, spec: SeriesParams) -> Curve:
@@ -42,12 +46,15 @@ def build_curve(table: pd.DataFrame, market: str, spec: SeriesParams) -> Curve:
     dates, settlements = to_days(table["date"]), table["settlement"].to_numpy(dtype=float)
     ranks, expiries = table["rank"].to_numpy(dtype=int), to_days(table["expiry"])
     rule = _select_rule(table, market, spec)
+    _require_daily_settlements(table)
     if not ranks.any():
         months = to_days(table["delivery"]).astype("datetime64[M]")
     elif not np.isnat(expiries).any():
         months = _match_delivery_months(expiries, rule)
     else:
-        rule = rule or _infer_rule(dates, ranks, settlements, market)
+        rule = _check_rolls(
+            Curve.from_rows(dates, ranks.astype("datetime64[M]"), settlements, DELIVERY_MONTHS), rule, market
+        )
         months = find_prompt_months(get_expiry_table(rule), dates) + (ranks - 1) * MONTH
     expiry_table = _resolve_expiries(dates, months, expiries, rule)
     if (np.diff(expiry_table) <= 0 * DAY).any():
@@ -105,24 +112,54 @@ def _resolve_expiries(
     )
 
 
-def _infer_rule(dates: np.ndarray, ranks: np.ndarray, settlements: np.ndarray, market: str) -> ExpiryRule:
-    """The rule that explains the dates on which the curve's shape moves one column to the left."""
-    by_rank = Curve.from_rows(dates, ranks.astype("datetime64[M]"), settlements, get_expiry_table("cl"))
-    spreads = np.diff(by_rank.settlements, axis=1)
-    unshifted_errors, shifted_errors = (
-        np.nansum(np.abs(spreads[1:, :-1] - previous), axis=1)
-        for previous in (spreads[:-1, :-1], spreads[:-1, 1:])
-    )
+def _require_daily_settlements(table: pd.DataFrame) -> None:
+    dates = pd.DatetimeIndex(table["date"].unique())
+    if table.attrs.get("is_own") or len(table) < 3:
+        return
+    if len(dates) == len(table) == table["contract"].nunique():
+        raise UnusableCurveError(
+            "Each contract has a date of its own, so the dates are not those of the settlements. Add a "
+            "column named date."
+        )
+    period = infer_period(dates.to_series())
+    if period != "daily" and len(dates) > 2 and (table["rank"].any() or (dates.day_of_week > 4).any()):
+        raise UnusableCurveError(
+            f"The rows are {period}, like averages, and a curve needs the settlements of a trading "
+            "day. Use daily rows, or delivery months with trading days as dates."
+        )
+
+
+def _check_rolls(by_rank: Curve, rule: ExpiryRule | None, market: str) -> ExpiryRule:
+    """`rule`, or the one that explains the dates on which the curve's shape moves one column to the left."""
+    spreads = np.diff(by_rank.get_settlements(np.arange(len(by_rank))[:, None], COMPARED_RANKS), axis=1)
+    errors = np.abs(spreads[1:, :-1] - np.stack([spreads[:-1, :-1], spreads[:-1, 1:]]))
+    unshifted_errors, shifted_errors = np.where(np.isnan(errors).any(axis=0), 0, errors).sum(axis=2)
     is_roll = 2 * shifted_errors < unshifted_errors
-    if is_roll.sum() >= MIN_ROLL_COUNT:
-        shares = {}
-        for rule in EXPIRY_RULES:
-            prompt_months = find_prompt_months(get_expiry_table(rule), by_rank.dates)
-            shares[rule] = np.mean((prompt_months[1:] != prompt_months[:-1])[is_roll])
-        best_rule = max(shares, key=lambda rule: shares[rule])
-        if shares[best_rule] >= MIN_EXPLAINED_ROLL_SHARE:
-            return best_rule
-    raise UnusableCurveError(
-        f"Its columns are nearby contracts, and their expiry rule is unknown. Set series.{market}.expiry in "
-        f"params.yaml to one of {', '.join(EXPIRY_RULES)}, or use rows of date, contract and settlement."
-    )
+
+    def mask_expiries(rule: ExpiryRule) -> np.ndarray:
+        return np.diff(find_prompt_months(get_expiry_table(rule), by_rank.dates)) > 0 * MONTH
+
+    if rule is None:
+        shares = {rule: mask_expiries(rule)[is_roll].sum() / max(is_roll.sum(), 1) for rule in EXPIRY_RULES}
+        rule = max(shares, key=shares.__getitem__)
+        if is_roll.sum() < MIN_ROLL_COUNT or shares[rule] < MIN_EXPLAINED_ROLL_SHARE:
+            raise UnusableCurveError(
+                "Its columns are nearby contracts, and their expiry rule is unknown. Set "
+                f"series.{market}.expiry in params.yaml to one of {', '.join(EXPIRY_RULES)}, or use rows of "
+                "date, contract and settlement."
+            )
+    is_clear = np.abs(unshifted_errors - shifted_errors) > MIN_ROLL_GAIN * np.abs(by_rank.settlements[1:, 0])
+    is_roll, is_still = is_roll & is_clear, (2 * unshifted_errors < shifted_errors) & is_clear
+    expiry_rows = np.flatnonzero(mask_expiries(rule))
+    missed_rows = [
+        row
+        for row in expiry_rows[is_still[expiry_rows]]
+        if is_roll[max(row - MAX_ROLL_OFFSET, 0) : row + 4].any()
+    ]
+    if len(missed_rows) > is_roll[expiry_rows].sum():
+        raise UnusableCurveError(
+            f"Its columns do not roll when contracts expire under the rule '{rule}', as on "
+            f"{by_rank.dates[missed_rows[-1]]}, so their delivery months are unknown. Export generics that "
+            "roll at expiry, or rows of date, contract and settlement."
+        )
+    return rule

@@ -168,7 +168,7 @@ class InputLoader:
         if spot is not None and (lead := detect_curve_lead(curve, spot)):
             text = (
                 f"{label} is not used: {lead.format_reason(reference)}. Correct the dates, or set "
-                f"series.{market}.timing_verified: true if the lead is real."
+                f"series.{market}: {{role: {spec.role}, timing_verified: true}} if the lead is real."
             )
             self.notes.append(Note("misdated_curve", market, "warning", text))
             return None

@@ -1,7 +1,7 @@
 """Merging a download, a user's file or a request into a known series or curve."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from oilcast.data.publication import is_period_average
 from oilcast.data.storage.inputs import SeriesInput
+from oilcast.data.validation.settlements import score_settlements
 from oilcast.data.vintages import (
     NOISE_TOLERANCE,
     UNKNOWN_DATE,
@@ -19,7 +20,6 @@ from oilcast.data.vintages import (
 from oilcast.errors import OilcastError
 from oilcast.markets.curves import Curve
 from oilcast.markets.periods import (
-    DAY,
     PERIODS,
     compute_period_averages,
     get_period_end,
@@ -30,13 +30,14 @@ from oilcast.params.series import SeriesParams
 
 # fetch: changed values are revisions. add: the same if the file has later dates, else corrections.
 # correct: all its values are corrections. replace: the stored series is discarded.
-type Mode = Literal["fetch", "add", "correct", "replace"]
+# fill: a second source, of which only the missing dates are used.
+type Mode = Literal["fetch", "fill", "add", "correct", "replace"]
 
 MIN_ROWS_FOR_PERIOD = 5
 # Two copies of one series differ by less than this share of its median step, and of its level.
 MAX_DIFFERENCE_SHARE = 0.25
 MAX_LOST_SHARE = 0.02  # sources differ on a few holidays
-CURVE_BACKFILL_DAYS = 7
+MIN_CORRECTED_SCORE = 0.1
 MAX_CURVE_DIFFERENCE = 0.01
 MIN_RESCALED_ROWS, MIN_RESCALED_SHARE = 20, 0.9
 
@@ -102,6 +103,8 @@ def merge_series(
     _require_same_series(current, values, spec, mode)
 
     added = values[~values.index.isin(current.index)]
+    if mode == "fill":
+        return _append_vintages(vintages, current, today, new=added)
     if mode == "add" and values.index[-1] <= current.index[-1]:
         return _append_vintages(
             vintages, current, today, new=added, corrected=find_changed_values(current, values)
@@ -198,8 +201,14 @@ def _describe_largest_change(previous: pd.Series, values: pd.Series) -> str:
     return f"{date.date()} from {previous[date]:.10g} to {values[date]:.10g}"
 
 
-def merge_curve(stored: Curve, incoming: Curve, mode: Mode) -> tuple[Curve, int, int]:
-    """The result, and the counts of new and corrected settlements. Only a user's file corrects."""
+def merge_curve(
+    stored: Curve, incoming: Curve, spec: SeriesParams, mode: Mode
+) -> tuple[Curve, dict[str, str]]:
+    """The result, and its changes as in `Merge`. A user's file corrects every stored settlement.
+
+    A fetch corrects one only with a value that is more in line with the curve. It omits new outliers instead
+    of failing, since the other contracts cannot be fetched once they expire.
+    """
     dates, months, values = incoming.to_rows()
     stored_values = stored.get_settlements(stored.find_rows(dates), months)
     is_new, differences = np.isnan(stored_values), np.abs(values / stored_values - 1)
@@ -209,9 +218,29 @@ def merge_curve(stored: Curve, incoming: Curve, mode: Mode) -> tuple[Curve, int,
         and (median := np.nanmedian(differences)) > MAX_CURVE_DIFFERENCE
     ):
         raise DifferentValuesError(f"is another curve or unit: its median difference is {median:.1%}")
-    is_corrected = (differences > 0) & (mode != "fetch")
-    if mode == "fetch" and len(stored):
-        is_new &= (dates >= stored.dates[-1] - CURVE_BACKFILL_DAYS * DAY) | (stored.find_rows(dates) < 0)
-    is_used = is_new | is_corrected
-    merged = stored.with_rows(dates[is_used], months[is_used], values[is_used])
-    return merged, int(is_new.sum()), int(is_corrected.sum())
+    masks = {"new": is_new, "corrected": differences > 0}
+    if mode == "fetch":
+        stored_scores, scores = (
+            _score_rows(stored, dates, months, candidates)
+            for candidates in (np.where(is_new, values, stored_values), values)
+        )
+        is_checked = ~np.isin(dates, np.array(spec.accept, "datetime64[D]"))
+        masks["corrected"] &= is_checked & (stored_scores > np.maximum(2 * scores, MIN_CORRECTED_SCORE))
+        masks["omitted as outliers"] = is_new & is_checked & (scores > 1)
+        masks["new"] = is_new & ~masks["omitted as outliers"]
+    changes = {}
+    for kind, mask in masks.items():
+        if mask.any():
+            last = np.flatnonzero(mask)[-1]
+            example = f" (last: {values[last]:.10g} for {months[last]} on {dates[last]})"
+            changes[kind] = f"{mask.sum():,} {kind}{'' if kind == 'new' else example}"
+    is_used = masks["new"] | masks["corrected"]
+    return stored.with_rows(dates[is_used], months[is_used], values[is_used]), changes
+
+
+def _score_rows(curve: Curve, dates: np.ndarray, months: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The scores that these settlements would have as a part of `curve`."""
+    curve = curve.with_rows(dates, months, values)
+    scores = np.zeros(curve.settlements.shape)
+    scores[~np.isnan(curve.settlements)] = score_settlements(curve)
+    return replace(curve, settlements=scores).get_settlements(curve.find_rows(dates), months)

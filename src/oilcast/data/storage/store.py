@@ -74,7 +74,7 @@ def plan_update(
             return _plan_event_update(path, name, parsed, stored_spec)
         return _plan_curve_update(directory, path, name, parsed, params, today, mode)
     except MergeError as error:
-        if mode == "fetch":
+        if mode in ("fetch", "fill"):
             raise OilcastError(
                 f"The response {error}. To accept it, move {name}'s file out of data/. To stop fetching "
                 f"{name}, give it an empty list under fetch.addresses in params.yaml."
@@ -139,7 +139,7 @@ def _plan_series_update(
     try:
         validate_series_input(SeriesInput.from_values(values, merge.vintages), spec, today, name)
     except ValidationError as error:
-        if mode == "fetch" or stored is None:
+        if mode in ("fetch", "fill") or stored is None:
             raise
         raise OilcastError(
             f"{error}\nThis is the file merged with the stored values. To discard those, give --replace."
@@ -184,17 +184,15 @@ def _plan_curve_update(
             expiry_table[indices] = incoming.expiry_table[indices]
             stored = replace(stored, expiry_table=expiry_table)
         has_expiries |= stored_table["expiry"].notna().any()
-    curve, new_count, corrected_count = merge_curve(stored, incoming, mode)
+    curve, changes = merge_curve(stored, incoming, spec, mode)
     spot = _try_read_series(list_input_files(directory).get(market), market, spec)
     validate_curve(curve, spot and spot.values, spec, today, name)
     rows = curve.to_frame()
     if curve.rule is None and not has_expiries:  # estimates, which later rows may improve
         rows["expiry"] = np.datetime64("NaT", "s")
-    changes = f"{new_count:,} new" + (f", {corrected_count:,} corrected" if corrected_count else "")
-    summary = f"{len(rows):,} settlements on {len(curve):,} dates to {curve.dates[-1]}; {changes}"
-    return DataUpdate(
-        name, summary, _encode_table(rows) if new_count or corrected_count else None, ".parquet"
-    )
+    summary = f"{len(rows):,} settlements on {len(curve):,} dates to {curve.dates[-1]}"
+    content = _encode_table(rows) if changes.keys() & {"new", "corrected"} else None
+    return DataUpdate(name, f"{summary}; {', '.join(changes.values()) or 'no change'}", content, ".parquet")
 
 
 def _try_read_series(path: Path | None, name: str, spec: SeriesParams) -> SeriesInput | None:

@@ -10,8 +10,8 @@ import numpy as np
 PLACEHOLDERS = (0, -99, -99.99, -999, -999.99, -9999, -99999, 9999, 99999, 999999)
 LEVEL_WINDOW, MIN_LEVEL_ROWS = 20, 5
 MIN_SPIKE_RATIO, MIN_SHIFT_RATIO = 4, 3
+MIN_PRICE_SPIKE_RATIO = 2.5  # a volatility or risk index moves further in a day than a price does
 MAX_ADDITIVE_STEP_RATIO = 10
-MAX_CONTRACT_RATIO = 5
 # A run of equal values is too long if its probability, at the recent rate of repeats, is below this.
 MIN_RUN_PROBABILITY = 1e-8
 REPEAT_WINDOW, PRIOR_REPEAT_RATE, MIN_RUN_LIMIT = 250, 0.02, 4
@@ -34,7 +34,9 @@ def is_spread(values: np.ndarray) -> bool:
     return bool(near_zero_count >= max(MIN_LEVEL_ROWS, 0.005 * len(usable)))
 
 
-def detect_anomalies(values: np.ndarray, additive: bool = False) -> np.ndarray:
+def detect_anomalies(
+    values: np.ndarray, additive: bool = False, spike_ratio: float = MIN_SPIKE_RATIO
+) -> np.ndarray:
     """Each value's `Anomaly`. `additive` compares differences instead of ratios, as for any spread."""
     codes = np.zeros(len(values), dtype=int)
     is_usable = _is_usable(values)
@@ -44,7 +46,7 @@ def detect_anomalies(values: np.ndarray, additive: bool = False) -> np.ndarray:
     if additive or is_spread(values):
         codes[is_usable] = _detect_additive_anomalies(usable)
         return np.maximum(codes, detect_placeholders(values))
-    codes[is_usable], largest_step = _detect_relative_anomalies(usable)
+    codes[is_usable], largest_step = _detect_relative_anomalies(usable, spike_ratio)
     if largest_step >= np.log(MIN_SHIFT_RATIO):  # ratios alone would miss almost any error
         codes[is_usable] = np.maximum(codes[is_usable], _detect_additive_anomalies(usable))
         return np.maximum(codes, detect_placeholders(values))
@@ -63,16 +65,6 @@ def detect_placeholders(values: np.ndarray) -> np.ndarray:
         is_outside = (values < low - (high - low) / 2) | (values > high + (high - low) / 2)
         codes[is_outside & np.isfinite(values)] = Anomaly.PLACEHOLDER
     return codes
-
-
-def detect_contract_anomalies(settlements: np.ndarray, row_medians: np.ndarray) -> np.ndarray:
-    """Whether each settlement of a curve is a placeholder, or out of scale with its row's median."""
-    with np.errstate(all="ignore"):
-        ratios = np.abs(settlements / row_medians[:, None])
-    is_out_of_scale = (ratios > MAX_CONTRACT_RATIO) | (ratios < 1 / MAX_CONTRACT_RATIO)
-    # Only an expiring contract has ever settled below zero.
-    is_out_of_scale[:, 1:] |= (settlements[:, 1:] < 0) & (row_medians[:, None] > 0)
-    return is_out_of_scale
 
 
 def measure_runs(values: np.ndarray, max_length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -118,7 +110,7 @@ def _detect_additive_anomalies(values: np.ndarray) -> np.ndarray:
     return np.where(is_spike & ~_find_reversals(is_spike, steps), Anomaly.MISTYPED_VALUE, Anomaly.NONE)
 
 
-def _detect_relative_anomalies(values: np.ndarray) -> tuple[np.ndarray, float]:
+def _detect_relative_anomalies(values: np.ndarray, spike_ratio: float) -> tuple[np.ndarray, float]:
     """The codes, and the third-largest log step that is not a power of ten."""
     log_values = np.log(np.abs(values))
     magnitude_steps = np.diff(log_values, prepend=log_values[0])
@@ -128,7 +120,7 @@ def _detect_relative_anomalies(values: np.ndarray) -> tuple[np.ndarray, float]:
     is_power_of_ten = (decades != 0) & (np.abs(steps - decades * np.log(10)) < 0.2)
     largest_step = _get_third_largest(steps[~is_power_of_ten])
 
-    is_spike = np.abs(steps) > max(2 * largest_step, np.log(MIN_SPIKE_RATIO))
+    is_spike = np.abs(steps) > max(2 * largest_step, np.log(spike_ratio))
     is_reversal = _find_reversals(is_spike, steps)
     codes = np.where(is_spike & ~is_reversal, Anomaly.MISTYPED_VALUE, Anomaly.NONE)
     for index in np.flatnonzero((np.abs(steps) > np.log(MIN_SHIFT_RATIO)) & ~is_reversal):

@@ -15,7 +15,7 @@ from oilcast.params.series import SeriesParams
 MAX_LISTED_FINDINGS = 10
 ACCEPT_ADVICE = (
     "If a gap, a stuck value or a jump is real, give the series `accept: ['YYYY-MM-DD']` in params.yaml, "
-    "or --accept YYYY-MM-DD in `oilcast data add`."
+    "or --accept YYYY-MM-DD in `oilcast data add`. A new entry needs its `role` too."
 )
 
 # Gives the indices of the failing rows for each rule.

@@ -11,17 +11,20 @@ import pandas as pd
 
 from oilcast.data.publication import is_period_average
 from oilcast.data.validation.anomalies import (
+    MIN_PRICE_SPIKE_RATIO,
+    MIN_SPIKE_RATIO,
     Anomaly,
     detect_anomalies,
-    detect_contract_anomalies,
     detect_placeholders,
     measure_runs,
 )
 from oilcast.data.validation.frequency_changes import find_frequency_changes
+from oilcast.data.validation.settlements import compute_row_medians, score_settlements
 from oilcast.markets.curves import Curve
 from oilcast.markets.periods import (
     DAY,
     MIN_TRAINING_ROWS,
+    MONTH,
     Period,
     get_period_end,
     get_weekday,
@@ -110,7 +113,8 @@ def build_series_rules(series: pd.Series, spec: SeriesParams, today: dt.date) ->
     if is_market or spec.transform in ("return", "log"):
         if spec.role != "reference":  # a pegged currency is constant
             _add_run_rule(rule_set, values, MAX_RUN_LENGTH[period])
-        _add_anomaly_rules(rule_set, detect_anomalies(values, spec.changes == "additive"))
+        ratio = MIN_SPIKE_RATIO if spec.role == "driver" and not spec.front_month else MIN_PRICE_SPIKE_RATIO
+        _add_anomaly_rules(rule_set, detect_anomalies(values, spec.changes == "additive", ratio))
     else:  # a rate or an indicator may stay constant, and jump by any ratio
         _add_anomaly_rules(rule_set, detect_placeholders(values))
     if spec.unit == "usd/gal":
@@ -121,7 +125,7 @@ def build_series_rules(series: pd.Series, spec: SeriesParams, today: dt.date) ->
         MIN_TRAINING_ROWS[infer_frequency(series)] + 1 if is_market else 2 if spec.is_driver else 1
     )
     table["row_count"] = _put_last(len(series), len(series))
-    role = "market" if is_market else "driver"
+    role = "market" if is_market else spec.role
     problem = f"has too little history: a {period} {role} needs {min_row_count} values"
     rules.append(Rule("history", "row_count", problem, minimum=min_row_count, whole_table=True))
     return rule_set
@@ -129,20 +133,23 @@ def build_series_rules(series: pd.Series, spec: SeriesParams, today: dt.date) ->
 
 def build_curve_rules(curve: Curve, spot: pd.Series | None, today: dt.date) -> RuleSet:
     """A row for each date, whose value is the median settlement. `spot` is the curve's own market."""
-    row_indices = np.arange(len(curve))
-    contract_counts = (~np.isnan(curve.settlements)).sum(axis=1)
-    medians = np.sort(curve.settlements, axis=1)[row_indices, contract_counts // 2]
+    medians = compute_row_medians(curve)
     rule_set = _build_basic_rules(curve.dates, medians, "daily", today)
     table, rules = rule_set.table, rule_set.rules
     # A distant contract may not trade for weeks, so only rows with the prompt contract can be stuck.
     has_prompt = curve.first_months == curve.get_prompt_months(curve.dates)
     row_sums = np.where(has_prompt, np.nansum(_mask_huge_values(curve.settlements), axis=1), np.nan)
     _add_run_rule(rule_set, row_sums, MAX_RUN_LENGTH["daily"])
-    _add_anomaly_rules(rule_set, detect_anomalies(_mask_huge_values(medians)))
-    is_outlier = detect_contract_anomalies(curve.settlements, medians)
-    table["outlier_count"] = is_outlier.sum(axis=1)
-    table["outlier"] = curve.settlements[row_indices, is_outlier.argmax(axis=1)]
-    problem = "is the median settlement, and one contract's is {outlier:.10g}"
+    _add_anomaly_rules(
+        rule_set, detect_anomalies(_mask_huge_values(medians), spike_ratio=MIN_PRICE_SPIKE_RATIO)
+    )
+    scores = np.zeros(curve.settlements.shape)
+    scores[~np.isnan(curve.settlements)] = score_settlements(curve)
+    worst_columns = scores.argmax(axis=1)
+    table["outlier_count"] = (scores > 1).sum(axis=1)
+    table["outlier"] = curve.settlements[np.arange(len(curve)), worst_columns]
+    table["contract"] = curve.first_months + worst_columns * MONTH
+    problem = "is the median settlement, and the {contract} contract's {outlier:.10g} is out of line"
     rules.append(Rule("jumps", "outlier_count", problem, maximum=0, acceptable=True))
     if spot is not None and (is_shared := (spot_rows := curve.find_rows(to_days(spot.index))) >= 0).any():
         curve_level = np.median(np.abs(curve.settlements[spot_rows[is_shared], 0]).clip(max=MAX_MAGNITUDE))

@@ -1,0 +1,74 @@
+"""Detection of single settlements that are out of line with their neighbours and their own past."""
+
+import numpy as np
+
+from oilcast.markets.curves import Curve
+from oilcast.markets.periods import DAY
+
+# Limits of the log deviation. In twenty years of five curves, the largest real ones are 0.02 for an inner or
+# the last contract, 0.15 for the first, 0.32 on an expiry day, and 0.41 in level alone.
+INNER_LIMIT, LAST_LIMIT, FIRST_LIMIT, LEVEL_LIMIT = 0.05, 0.1, 0.2, 0.5
+MAX_PAST_DAYS = 7
+MAX_RATIO = 5  # to the date's median
+MAX_NEGATIVE_DAYS = 4  # only an expiring contract has ever settled below zero
+MIN_DEVIATION = 0.005
+
+
+def score_settlements(curve: Curve) -> np.ndarray:
+    """For each of `curve.to_rows()`, its deviation as a multiple of the limit. Above 1 is an outlier.
+
+    A settlement deviates if it is outside the range of the two nearest contracts' settlements, and its
+    change since the previous date is outside the range of their changes.
+    """
+    dates, months, values = curve.to_rows()
+    row_indices = np.nonzero(~np.isnan(curve.settlements))[0]
+    medians = compute_row_medians(curve)[row_indices]
+    scores, is_positive = np.zeros(len(values)), (values > 0) & (medians > 0)
+    scores[is_positive] = _score_positive(curve, *(a[is_positive] for a in (row_indices, months, values)))
+    is_invalid = (np.abs(values) / MAX_RATIO > np.abs(medians)) | (
+        np.abs(values) < np.abs(medians) / MAX_RATIO
+    )
+    negative = np.flatnonzero((values < 0) & (medians > 0))
+    is_invalid[negative] |= curve.get_expiries(months[negative]) - dates[negative] > MAX_NEGATIVE_DAYS * DAY
+    return np.where(is_invalid, np.inf, scores)
+
+
+def compute_row_medians(curve: Curve) -> np.ndarray:
+    contract_counts = (~np.isnan(curve.settlements)).sum(axis=1)
+    return np.sort(curve.settlements, axis=1)[np.arange(len(curve)), contract_counts // 2]
+
+
+def _score_positive(
+    curve: Curve, row_indices: np.ndarray, months: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    indices, counts = np.arange(len(values)), np.bincount(row_indices)
+    lasts = (counts.cumsum() - 1)[row_indices]
+    firsts = lasts - counts[row_indices] + 1
+    # At either end of a row both neighbours are on one side. A sole contract is its own neighbour.
+    left = np.where(indices == firsts, np.minimum(indices + 2, lasts), indices - 1)
+    right = np.where(indices == lasts, np.maximum(indices - 2, firsts), indices + 1)
+    logs = np.log(values)
+    level_deviations = _measure_excess(logs, logs[left], logs[right])
+    scores, tested = np.zeros(len(values)), np.flatnonzero(level_deviations > MIN_DEVIATION)
+    rows, triples = row_indices[tested], np.stack([tested, left[tested], right[tested]])
+    previous = curve.get_settlements(rows - 1, months[triples])
+    is_recent = curve.dates[rows] - curve.dates[rows - 1] <= MAX_PAST_DAYS * DAY
+    change_deviations = _measure_excess(
+        *(logs[triples] - np.log(np.where((previous > 0) & is_recent, previous, np.nan)))
+    )
+    limits = np.select(
+        [
+            curve.get_expiries(months[tested]) == curve.dates[rows],
+            (tested == firsts[tested]) | (counts[rows] < 3),
+            tested == lasts[tested],
+        ],
+        [LEVEL_LIMIT, FIRST_LIMIT, LAST_LIMIT],
+        INNER_LIMIT,
+    )
+    limits[np.isnan(change_deviations)] = LEVEL_LIMIT
+    scores[tested] = np.fmin(level_deviations[tested], change_deviations) / limits
+    return scores
+
+
+def _measure_excess(values: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.abs(values - np.clip(values, np.minimum(left, right), np.maximum(left, right)))
