@@ -130,7 +130,7 @@ def test_add_names_the_models_that_use_a_driver(add, workspace_directory, make_r
     assert "wti_futures is not used for wti" in add("wti_futures", wti.shift(-1).dropna())
     assert "through the nowcast of wti." in add("wti_futures", wti + 0.1, "--replace")
     curve = pd.DataFrame({"CL01": wti + 0.1, "CL02": wti + 0.5})
-    assert "will use it: ensemble." in add("wti_curve", curve)
+    assert "will use it: ridge, ensemble." in add("wti_curve", curve)
     assert len(load().curves["wti"]) == len(wti)
 
 

@@ -173,11 +173,8 @@ def _find_models_using(
         if curve_market:
             is_usable = curve_market in snapshot.curves
             markets = [m for m in markets if is_usable and curve_market in (m, params.get_series(m).futures)]
-            models = [
-                m
-                for m in params.models
-                if markets and load_model_class(get_import_path(m, params)).uses_curve
-            ]
+            classes = {m: load_model_class(get_import_path(m, params)) for m in params.models if markets}
+            models = [m for m, cls in classes.items() if cls.uses_curve or cls.follows_curve]
         elif markets := [market for market in markets if not snapshot.is_mistimed(name, market)]:
             models = [
                 m

@@ -33,12 +33,13 @@ def save_fingerprints(context: Context) -> None:
             f"params.yaml: models must include the benchmark {missing[0]}. Add `{missing[0]}: {{}}`."
         )
     week_end = today + dt.timedelta((FRIDAY - today.weekday()) % 7)
+    book_paths = [*workspace.root.glob("positions.*"), *workspace.home.glob("books")]
     fingerprints = {
         "package": hash_package_code(),
         "forecasting": hash_values(hash_forecasting_code(), hash_data_code()),
         # A weekly or monthly average is used once its period has ended, even if its file is unchanged.
         "period": f"{today:%Y-%m} {week_end}",
-        "positions": hash_values([hash_path(path) for path in sorted(workspace.root.glob("positions.*"))]),
+        "positions": hash_values(params.book.model_dump(), sorted(map(hash_path, book_paths))),
     }
     for name in params.models:
         path = get_import_path(name, params)

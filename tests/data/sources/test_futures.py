@@ -98,7 +98,7 @@ def test_failure_of_one_source_or_contract_keeps_the_rest(directory, server):
     assert outcome.status == "updated" and "contract K26 and later ones are not updated" in outcome.detail
     frame = load_curve(directory, "2026-01-07").to_frame()
     assert set(frame.query("date > '2025'")["contract"]) == {"2026-02", "2026-03", "2026-04"}
-    assert len(frame.query("date == '2022-03-01'")) == 3 and "1 omitted as outliers" in outcome.detail
+    assert (frame["date"] == "2022-03-01").sum() == 3 and "1 omitted as outliers" in outcome.detail
 
 
 def test_historical_contracts_alone_are_a_failure(directory, server):
