@@ -13,6 +13,7 @@ from oilcast.markets.curves import Curve
 from oilcast.markets.expiries import find_prompt_months, get_expiry_table
 from oilcast.markets.periods import MONTH
 from oilcast.params import load_params
+from oilcast.params.series import SeriesParams
 from oilcast.risk.book.reader import read_positions
 from oilcast.services.book import BookRequest
 
@@ -27,6 +28,7 @@ CURVES = {
     "gas": ("ng", 3, 0.05),
 }
 INTEREST_RATE, EURO_RATE, JET_RATIO = 0.05, 1.1, 0.9
+get_params = cache(load_params)
 
 
 @cache
@@ -69,9 +71,12 @@ def build_snapshot(without=(), curves=None, **series):
     )
 
 
-def create_request(*rows, snapshot=None, **options):
+def create_request(*rows, snapshot=None, series=None, **options):
     """Each row is "market instrument quantity start[:end] column=value ...". The data is not validated."""
-    context = Context(None, load_params(), dt.datetime(2024, 3, 13).astimezone(), {})
+    params = get_params()
+    entries = {name: SeriesParams(**entry) for name, entry in (series or {}).items()}
+    params = params.model_copy(update={"series": params.series | entries})
+    context = Context(None, params, dt.datetime(2024, 3, 13).astimezone(), {})
     vars(context)["snapshot"] = build_snapshot() if snapshot is None else snapshot
     return BookRequest(context, read_book(*rows), **options)
 

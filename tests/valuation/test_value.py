@@ -72,7 +72,7 @@ def test_value_on_past_date_ignores_later_data():
 def test_finished_book_and_later_trade_have_no_value():
     result = value_rows("wti swap 1 2023-Q4 strike=80", "wti spot 1 trade_date=2024-03-13")
     assert result.table["value"].tolist() == pytest.approx([0, np.nan, 0], nan_ok=True)
-    assert "later_trades" in list_codes(result)
+    assert {"later_trades", "settled"} <= set(list_codes(result))
 
 
 def test_currency_converts_money_but_not_delta():
@@ -287,6 +287,18 @@ def test_estimated_input_gets_note(options, code):
     row = "wti call 1 2024-12 strike=80"
     assert code in list_codes(value_rows(row, snapshot=build_snapshot(**options)))
     assert code not in list_codes(value_rows(row))
+
+
+def test_option_on_additive_market_has_normal_value_and_takes_no_volatility():
+    spread = to_series(np.random.default_rng(0).normal(0, 0.2, len(DATES)).cumsum())
+    rows = [f"spread call 1 2024-09 strike={spread.iloc[-1]}{text}" for text in ("", " volatility=0.3")]
+    series = {"spread": {"role": "market", "unit": "usd/bbl", "changes": "additive"}}
+    options = {"snapshot": build_snapshot(spread=spread), "series": series}
+    table = value_rows(rows[0], shifts=["vol=+5"], **options).table
+    assert table["value"][0] == pytest.approx(0.4 * 0.2 * 130**0.5, rel=0.3)
+    assert table["value_change"][0] == 0
+    with pytest.raises(BookError, match="additive"):
+        value_rows(rows[1], **options)
 
 
 def test_curve_alone_values_a_swap():

@@ -66,7 +66,8 @@ class _Holdings:
 
     def __init__(self, books: Mapping[dt.date, Book], state: MarketState) -> None:
         self.books, self.state, self.dates = books, state, sorted(books)
-        self.legs_by_book: dict[Book, Legs] = {}
+        self.notes: list[Note] = []
+        self.unvalued: list[pd.DataFrame] = []
         self.name_indices: dict[str, int] = {}
         self._entry_prices: dict[tuple[str, Underlying], float] = {}
         self._current: tuple[Book, Legs, np.ndarray, np.ndarray] | None = None
@@ -77,9 +78,9 @@ class _Holdings:
         book = self.books[self.dates[index - 1]] if index else Book(())
         if self._current is None or self._current[0] != book:
             last_date = min([self.state.date.item(), *self.dates[index : index + 1]])
-            legs = self.legs_by_book[book] = split_book(
-                book, self.state.at(last_date), include_later_trades=True
-            )
+            legs = split_book(book, self.state.at(last_date), include_later_trades=True)
+            self.notes += legs.notes
+            self.unvalued.append(tabulate_unvalued(legs))
             names = [self.name_indices.setdefault(p.name, len(self.name_indices)) for p in legs.positions]
             trade_dates = np.array([position.trade_date for position in legs.positions], "datetime64[D]")
             self._current = (book, legs, np.array(names, int), trade_dates)
@@ -150,11 +151,10 @@ def explain_pnl(
         totals[:, 0] = row["value"]
         legs, names, values = new_legs, new_names, new_values
 
-    split_books = holdings.legs_by_book.values()
     final_notes = describe_state(legs, state)
     codes = {(note.code, note.subject) for note in final_notes}
     notes = [*final_notes, *(note for note in notes if (note.code, note.subject) not in codes)]
-    notes = [*(note for each in split_books for note in each.notes), *notes, *request.context.snapshot.notes]
+    notes = [*holdings.notes, *notes, *request.context.snapshot.notes]
     if unpriced_names:
         text = f"Counted as zero on days without a price: {format_names(sorted(unpriced_names))}."
         notes.append(Note("not_valued", "", "warning", text))
@@ -168,7 +168,7 @@ def explain_pnl(
         start=dates[0].item(),
         table=table,
         positions=positions,
-        not_valued=pd.concat(map(tabulate_unvalued, split_books)).drop_duplicates(ignore_index=True),
+        not_valued=pd.concat(holdings.unvalued).drop_duplicates(ignore_index=True),
     )
 
 

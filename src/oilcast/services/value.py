@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from oilcast.errors import OilcastError
+from oilcast.notes import Note
 from oilcast.results import Column, Result, Table
 from oilcast.risk.book.description import describe_position
 from oilcast.risk.book.position import TOTAL_NAME, Book
@@ -91,9 +92,15 @@ def value_book(request: BookRequest) -> ValueResult:
         groups[name] = _sum_figures(table.assign(**{name: keys}), [name]).iloc[
             : None if labels[name].any() else 0
         ]
+    notes = request.list_notes()
+    if len(settled := np.setdiff1d(np.arange(len(legs.positions)), legs.position_indices)):
+        names = format_names([legs.positions[index].name for index in settled])
+        notes.append(
+            Note("settled", "", "info", f"Settled before {state.date}, and so worth nothing: {names}.")
+        )
     return ValueResult(
         inputs=request.describe_inputs(state.date.item()),
-        notes=tuple(request.list_notes()),
+        notes=tuple(notes),
         table=pd.concat([pd.concat([positions["name"], rows], axis=1), total], ignore_index=True),
         deltas=deltas.assign(month=deltas["month"].dt.strftime("%Y-%m").fillna("spot")),
         counterparties=groups["counterparty"],

@@ -25,11 +25,16 @@ def _describe_market(legs: Legs, state: MarketState, name: str) -> Iterator[Note
     market, origin = state.get_market(name), np.array(state.date)
     curve = market.curve
     is_own = np.array([underlying.market == name for underlying in legs.underlyings])
-    last_date = market.dates[market.dates <= state.date][-1]
-    if np.busday_count(last_date, state.date) > MAX_CURVE_AGE_DAYS:
-        yield Note("old_prices", name, "warning", f"The last price of {name} is of {last_date}.")
     own_legs = legs.select(is_own[legs.underlying_indices])
-    if market.nowcast_count and any(item.kind in ("spot", "spot_average") for item in own_legs.underlyings):
+    uses_spot = any(item.kind in ("spot", "spot_average") for item in own_legs.underlyings)
+    dates = curve.dates if uses_spot else market.dates
+    if not (known_dates := dates[dates <= state.date]).size:
+        yield Note("no_spot", name, "warning", f"{name} has no spot price, so it is taken from the curve.")
+    elif np.busday_count(known_dates[-1], state.date) > MAX_CURVE_AGE_DAYS:
+        yield Note("old_prices", name, "warning", f"The last price of {name} is of {known_dates[-1]}.")
+    if market.is_additive and state.shifts.volatility:
+        yield Note("unused_shift", name, "warning", f"{name} is additive, so its volatility is not shifted.")
+    if market.nowcast_count and uses_spot:
         published = curve.dates[-market.nowcast_count - 1]
         if published < state.date:
             yield Note(

@@ -16,6 +16,7 @@ from oilcast.risk.valuation.underlyings import DAYS_PER_YEAR, ForwardPrices, gro
 from oilcast.risk.valuation.volatility import MIN_VOLATILITY
 
 VOLATILITY_POINT = 0.01
+CHUNK_ROWS = 2000  # of variances, so that their arrays by fixing stay in the CPU's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,10 @@ def get_inputs(legs: Legs, state: MarketState) -> LegInputs:
             volatilities[selected] = state.compute_volatilities(
                 market, legs.months[selected], years, (legs.strikes * rates)[selected], basis
             )
-    volatilities = np.where(needs_market, volatilities, legs.volatilities) + state.shifts.volatility
+    shifts = np.array(
+        [state.shifts.volatility * (not state.is_additive(item.market)) for item in legs.underlyings]
+    )
+    volatilities = np.where(needs_market, volatilities, legs.volatilities) + shifts[legs.underlying_indices]
     volatilities = np.where(legs.option_signs == 0, 0, np.maximum(volatilities, MIN_VOLATILITY))
     return LegInputs(forwards, volatilities, compute_discounts(legs, state), rates, state.get_exchange_rate())
 
@@ -81,9 +85,15 @@ def value_legs(legs: Legs, inputs: LegInputs) -> LegValues:
             indices[options] + 1j * inputs.volatilities[options], return_inverse=True
         )
         rows, volatilities = keys.real.astype(int), keys.imag
-        exposures = forwards.exposures
+        exposures, years = forwards.exposures, forwards.years
         bumped = volatilities * np.array([[1], [1 + 1e-6]])
-        variance, higher = compute_average_variance(exposures[rows], forwards.years[rows], bumped)
+        chunks = [slice(start, start + CHUNK_ROWS) for start in range(0, len(rows), CHUNK_ROWS)]
+        variance, higher = np.hstack(
+            [
+                compute_average_variance(exposures[rows[chunk]], years[rows[chunk]], bumped[:, chunk])
+                for chunk in chunks
+            ]
+        )
         variances[options] = variance[key_indices]
         black = compute_black(
             legs.option_signs[options],

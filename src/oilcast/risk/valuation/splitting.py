@@ -20,7 +20,7 @@ from oilcast.risk.valuation.shifts import Shifts
 from oilcast.risk.valuation.state import MarketState, convert_price
 from oilcast.risk.valuation.underlyings import Underlying, UnderlyingKind
 
-MAX_MONTHS_AHEAD = 120
+MAX_MONTHS_AHEAD, MAX_LEGS = 120, 2_500_000
 MONTH_COUNT = 10_000 * 12  # above any month's number, so that a term and a month pack into one integer
 QUANTITY_PERIODS = ("month", "day", "total")
 FIXED_KINDS: dict[str, UnderlyingKind] = {"spot": "spot", "future": "contract", "roll_swap": "roll"}
@@ -52,6 +52,11 @@ def split_book(book: Book, state: MarketState, include_later_trades: bool = Fals
         try:
             if position.end is not None and position.end > last_month:
                 raise OilcastError(f"end={position.end} is out of range; expected at most {last_month}.")
+            if position.volatility and state.is_additive(position.market):
+                raise OilcastError(
+                    f"volatility={position.volatility:g} is a fraction of the price, but the changes of "
+                    f"{position.market} are additive. Leave it empty."
+                )
             key = (
                 position.market,
                 position.instrument,
@@ -167,6 +172,11 @@ def _build_legs(terms: list[tuple[Position, list[_Term]]], state: MarketState) -
                 premium = 0
     table = np.array(records, float).reshape(-1, 12)
     counts = table[:, 3].astype(int)
+    if counts.sum() > MAX_LEGS:
+        raise OilcastError(
+            f"The book has {counts.sum():,} legs (a month of one strike on one market); expected at most "
+            f"{MAX_LEGS:,}. Split it, or net equal positions."
+        )
     columns = np.repeat(table.T, counts, axis=1)
     position_indices, leg_series, starts, month_counts, periods, signs = columns[:6].astype(int)
     is_margined, is_deferred = columns[6:8].astype(bool)

@@ -60,6 +60,10 @@ class MarketState:
     def has_market(self, name: str) -> bool:
         return self.data.has_market(name) and self.data.get_market(name).dates[0] <= self.date
 
+    def is_additive(self, name: str) -> bool:
+        """Whether the market is a spread, to which no volatility in percent of the price applies."""
+        return self.data.has_market(name) and self.get_market(name).is_additive
+
     def has_own_quote(self, name: str) -> bool:
         return name in self.quotes.list_priced_names(name)
 
@@ -142,6 +146,8 @@ class MarketState:
         smiles = self.quotes.get_smiles(basis.partition("-")[0], self.date)
         if not (smiles := smiles or self.quotes.get_smiles(market, self.date)):
             return term_structure.compute_volatilities(years)
+        if self.is_additive(market):
+            raise OilcastError(f"The changes of {market} are additive, so it takes no volatility quote.")
         if np.isnan(term_structure.level):
             term_structure = TermStructure(np.array(1.0), np.array(1.0))
         quoted_months = np.array(sorted(smiles))
@@ -211,7 +217,7 @@ class MarketState:
         self, name: str, column: str, prices: np.ndarray, forwards: np.ndarray, market: str
     ) -> None:
         """A quote in another unit would otherwise move values, or flatten a smile, without a sign."""
-        if not self.has_market(market) or self.get_market(market).is_additive:
+        if not self.has_market(market) or self.is_additive(market):
             return
         prices, forwards = np.broadcast_arrays(prices, forwards)
         limit = MAX_QUOTE_RATIOS[column]
