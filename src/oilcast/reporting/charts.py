@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 if TYPE_CHECKING:
+    import pandas as pd
     from plotly.graph_objects import Figure
 
 type Color = int | Literal["ink", "muted", "alarm"]
@@ -106,6 +107,8 @@ class Chart:
     y_label: str = ""  # names the unit
     x_format: str = ""
     y_format: str = ""
+    categories: Sequence[str] = ()  # their order on the x axis, if the traces have different ones
+    download: pd.DataFrame | None = None  # by default, the traces
 
     def build_specification(self) -> dict[str, Any]:
         """Plotly's `data` and `layout`, as JSON values."""
@@ -118,6 +121,8 @@ class Chart:
             x_axis |= {"type": "date", "hoverformat": "%a %Y-%m-%d"}
         elif x_kind in "OU":
             x_axis["type"] = "category"
+            if self.categories:
+                x_axis["categoryarray"] = _to_json_values(self.categories)
         elif x_kind == "i" and len(self.traces[0].x) <= MAX_UNIT_TICKS:
             x_axis["dtick"] = 1
         is_horizontal = any(isinstance(trace, Bars) and trace.horizontal for trace in self.traces)

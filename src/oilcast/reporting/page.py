@@ -9,12 +9,13 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import jinja2
+import pandas as pd
 from markupsafe import Markup
 
 from oilcast.forecasting.cache import Cache
 from oilcast.reporting.charts import Chart
 from oilcast.reporting.export import to_csv, to_file_stem
-from oilcast.reporting.tables import FormattedColumn, format_cells
+from oilcast.reporting.tables import FormattedColumn, drop_display_columns, format_cells
 from oilcast.results import Table
 
 MAX_FLAG_LENGTH = 6  # shorter text, such as yes or no, is aligned with the figures around it
@@ -35,6 +36,7 @@ class Tile:
     value: str
     unit: str = ""
     remark: str = ""
+    before: str = ""  # the comparison with another result
 
 
 @dataclass(frozen=True)
@@ -52,14 +54,21 @@ class Stack:
 
 
 @dataclass(frozen=True)
-class RequestForm:
-    """The controls of a served report, which posts them to its own URL."""
-
-    scenario: str = ""
-    error: str = ""
+class Notes:
+    warnings: Sequence[str]
+    remarks: Sequence[str] = ()  # collapsed
 
 
-type Block = Chart | Table | Paragraphs | Tiles | Stack | RequestForm
+@dataclass(frozen=True)
+class Action:
+    """A button on the desk, which calls the function `name` of desk.js."""
+
+    label: str
+    name: str
+    value: str
+
+
+type Block = Action | Chart | Table | Paragraphs | Tiles | Stack | Notes
 
 
 @dataclass(frozen=True)
@@ -71,11 +80,12 @@ class Section:
     introduction: str = ""
     market: str = ""
     sampling: str = ""
+    inputs: str = ""  # the book, date and scenario, which also name its downloads
 
 
 def render_sections(sections: Sequence[Section]) -> Markup:
     """HTML that can be cached, and passed to `render_page` in place of the sections."""
-    return Markup(_get_template("sections.html").render(sections=sections))
+    return Markup(get_template("sections.html").render(sections=sections))
 
 
 def render_page(
@@ -87,25 +97,24 @@ def render_page(
     cache: Cache | None = None,
 ) -> str:
     """`data_ends` holds the ISO date of each market's newest price, whose age the browser computes."""
-    return _get_template("page.html").render(
+    return get_template("page.html").render(
         title=title,
         sections=[render_sections([item]) if isinstance(item, Section) else item for item in sections],
         data_ends=data_ends or {},
         workbook=workbook and base64.b64encode(workbook).decode(),
-        plotly=_encode_plotly(cache or Cache()),
+        plotly=Markup(base64.b64encode(compress_plotly(cache or Cache())).decode()),
     )
 
 
 @functools.lru_cache(maxsize=2)
-def _encode_plotly(cache: Cache) -> Markup:
-    """The installed plotly.js, compressed from 4.7 MB to 1.9 MB of base64."""
+def compress_plotly(cache: Cache) -> bytes:
+    """The installed plotly.js, compressed from 4.7 MB to 1.4 MB."""
     script = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))).read_bytes()
-    compressed = cache.get_or_compute(["plotly.js", script], lambda: gzip.compress(script, compresslevel=6))
-    return Markup(base64.b64encode(compressed).decode())
+    return cache.get_or_compute(["plotly.js", script], lambda: gzip.compress(script, compresslevel=6))
 
 
 @functools.cache
-def _get_template(name: str) -> jinja2.Template:
+def get_template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("oilcast.reporting", "layout"),
         autoescape=True,
@@ -129,7 +138,6 @@ def _get_alignment(column: FormattedColumn) -> str:
     return "text wrap" if length > MAX_UNWRAPPED_LENGTH else "text" if length > MAX_FLAG_LENGTH else ""
 
 
-def _format_csv(table: Table) -> str:
-    """Omits columns whose name starts with an underscore: they hold text for display."""
-    rows = table.rows[[name for name in table.rows if not str(name).startswith("_")]]
-    return to_csv(rows.assign(unit=table.unit) if table.unit else rows).decode()
+def _format_csv(rows: pd.DataFrame, unit: str = "") -> str:
+    rows = drop_display_columns(rows)
+    return to_csv(rows.assign(unit=unit) if unit else rows).decode()

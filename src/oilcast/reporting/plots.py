@@ -113,19 +113,26 @@ def build_pit_chart(aligned: AlignedForecasts, model: str) -> Chart:
 
 
 def build_var_chart(table: pd.DataFrame, unit: str) -> Chart:
-    rows = table.iloc[-3 * RECENT_ROWS[table["sampling"].iloc[0]] :]
-    dates, change = rows["target"], rows["actual"] - rows["last"]
-    exceeded = find_exceedances(rows, 0.99, "long") | find_exceedances(rows, 0.99, "short")
-    long, short = (compute_var(rows, 0.99, side) for side in SIDES)
+    """The chart shows the latest outcomes, and its download holds all."""
+    outcomes = pd.DataFrame(
+        {
+            "date": table["target"],
+            "price_change": (table["actual"] - table["last"]).round(6),
+            **{f"var_{side}": np.round(compute_var(table, 0.99, side), 6) for side in SIDES},
+            "exceeded": find_exceedances(table, 0.99, "long") | find_exceedances(table, 0.99, "short"),
+            "unit": unit,
+        }
+    )
+    rows = outcomes.iloc[-3 * RECENT_ROWS[table["sampling"].iloc[0]] :]
+    dates, change, exceeded = rows["date"], rows["price_change"], rows["exceeded"]
     traces: list[Trace] = [
-        Band(dates, -long, short, "99% VaR"),
+        Band(dates, -rows["var_long"], rows["var_short"], "99% VaR"),
         Points(dates[~exceeded], change[~exceeded], "price change", "muted", size=3),
         Points(dates[exceeded], change[exceeded], "exceedance", "alarm"),
     ]
     caption = f"Exceedances in the last {len(rows)} outcomes: {exceeded.sum()}. Expected: {len(rows) / 50:g}."
-    return Chart(
-        f"Exceedances of {rows['model'].iloc[0]}'s VaR, long and short", traces, caption, y_label=unit
-    )
+    title = f"Exceedances of {table['model'].iloc[0]}'s VaR, long and short"
+    return Chart(title, traces, caption, y_label=unit, download=outcomes)
 
 
 def build_volatility_chart(aligned: AlignedForecasts, model: str) -> Chart:

@@ -78,6 +78,11 @@ def select_columns(rows: pd.DataFrame, columns: Sequence[Column]) -> list[Column
     ]
 
 
+def drop_display_columns(rows: pd.DataFrame) -> pd.DataFrame:
+    """A column whose name starts with an underscore holds text for a page, and stays out of downloads."""
+    return rows[[name for name in rows if not str(name).startswith("_")]]
+
+
 def format_cells(table: Table, is_money_rounded: bool = False) -> FormattedTable:
     """Omits empty columns, and all but `max_rows` rows and the totals."""
     rows, captions = table.rows.reset_index(drop=True), [table.caption]

@@ -2,10 +2,11 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 
-Item = TypeVar("Item")
+# Called with a loop's label, the items done and their total. It cancels the loop by raising.
+progress_listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("listener", default=None)
 
 
 def print_note(text: str) -> None:
@@ -18,7 +19,12 @@ def mask_credentials(message: str) -> str:
 
 
 def track_progress[Item](items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
-    """Show a progress bar if standard error is a terminal."""
+    """Report to `progress_listener`, or else show a progress bar if standard error is a terminal."""
+    if listener := progress_listener.get():
+        for index, item in enumerate(items):
+            listener(label, index, total)
+            yield item
+        return
     if not sys.stderr.isatty():
         yield from items
         return

@@ -59,6 +59,10 @@ class AccessMiddleware:
             return build_error_response(
                 403, f"Origin {origin!r} differs from Host {host!r}; cross-origin requests are not allowed."
             )
+        # A browser sends no Origin with another site's GET, which could start work. Links are allowed.
+        is_link = (scope["method"], headers.get("sec-fetch-dest")) == ("GET", "document")
+        if headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_link:
+            return build_error_response(403, "Requests from other sites are not allowed.")
         scope["auth"] = self.token is None or secrets.compare_digest(
             _extract_token(headers.get("authorization", "")), self.token.encode()
         )

@@ -10,12 +10,15 @@ from fastapi import FastAPI
 from oilcast.context import Context
 from oilcast.serving.access import AccessMiddleware
 from oilcast.serving.errors import add_error_handlers
-from oilcast.serving.limits import BodyLimitMiddleware, WorkQueue
+from oilcast.serving.jobs import WorkQueue
+from oilcast.serving.limits import BodyLimitMiddleware
 from oilcast.serving.metrics import MetricsMiddleware, ServerMetrics
 from oilcast.serving.openapi import build_openapi
 from oilcast.serving.pool import ChampionPool
-from oilcast.serving.routes import book, forecasts, report, status
+from oilcast.serving.routes import book, desk, forecasts, status, store
 from oilcast.serving.settings import ServerSettings
+
+SIMULATION_THREAD_COUNT = 6  # they share the GIL, so that a small book does not wait for a large one
 
 
 def create_app(create_context: Callable[[], Context], settings: ServerSettings) -> FastAPI:
@@ -30,7 +33,7 @@ def create_app(create_context: Callable[[], Context], settings: ServerSettings) 
 
     app = FastAPI(
         title="oilcast",
-        summary="Forecasts of the champion models, and the risk and budget of a book.",
+        summary="Forecasts of the champion models, and the value, risk, budget and hedges of a book.",
         version=version("oilcast"),
         lifespan=watch_workspace,
         # The interactive documentation loads its scripts from a CDN.
@@ -41,14 +44,15 @@ def create_app(create_context: Callable[[], Context], settings: ServerSettings) 
     )
     app.state.pool = pool
     # Two queues, so that a simulation of several seconds delays no forecast.
-    forecast_queue, simulation_queue = WorkQueue(), WorkQueue()
+    forecast_queue, simulation_queue = WorkQueue(1), WorkQueue(SIMULATION_THREAD_COUNT)
     forecasts.add_routes(app, pool, forecast_queue, simulation_queue, settings)
     book.add_routes(app, pool, simulation_queue)
-    report.add_routes(app, pool, simulation_queue)
+    store.add_routes(app, pool, simulation_queue)
+    desk.add_routes(app, pool, simulation_queue)
     status.add_routes(app, pool, metrics)
     add_error_handlers(app)
     app.add_middleware(BodyLimitMiddleware)
     app.add_middleware(AccessMiddleware, token=settings.token)
     app.add_middleware(MetricsMiddleware, metrics=metrics)
-    app.openapi = cache(partial(build_openapi, app, settings.token is not None))  # type: ignore[method-assign]
+    app.openapi = cache(partial(build_openapi, app, settings.token is not None))
     return app

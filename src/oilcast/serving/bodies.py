@@ -88,16 +88,24 @@ def _transpose_rows(names: Sequence[str], rows: Any) -> Columns:
     return dict(zip(names, zip(*rows, strict=True), strict=True))
 
 
-async def read_form(request: Request, text_fields: Sequence[str] = ()) -> tuple[bytes, dict[str, str]]:
-    """The content of the file field `positions` (empty if none was selected), and the text fields."""
-    content, texts = b"", {}
+async def read_form(request: Request, text_fields: Sequence[str] = ()) -> tuple[bytes | None, dict[str, str]]:
+    """The content of the file field `positions`, or None without that field, and the text fields."""
+    content, texts = None, {}
     async with request.form(max_files=1, max_fields=len(text_fields) + 1) as form:
         for name, value in form.multi_items():
-            if name == "positions":
+            if name == "positions" and content is None:
                 content = await value.read() if isinstance(value, UploadFile) else value.encode()
             elif name in text_fields and isinstance(value, str):
                 texts[name] = value
             else:
                 expected = ", ".join(["positions", *text_fields])
-                raise OilcastError(f"{name[:40]!r} is not a known form field; expected {expected}.")
+                raise OilcastError(
+                    f"The form field {name[:40]!r} is unknown or repeated; expected {expected}."
+                )
     return content, texts
+
+
+def require_content(content: bytes | None) -> bytes:
+    if not content or content.isspace():
+        raise OilcastError("The positions file is empty or missing.")
+    return content

@@ -14,6 +14,7 @@ from oilcast.forecasting.targets import LiveSampling
 from oilcast.production.live import DERIVED_SAMPLINGS, LiveModel, LiveOptions, list_live_tasks
 from oilcast.serving.bodies import Columns
 from oilcast.serving.schemas import ChampionSummary
+from oilcast.tracking.versions import Alias
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,17 +30,7 @@ class Champion:
 
     @cached_property
     def summary(self) -> ChampionSummary:
-        model, version = self.model, self.model.version
-        assert version is not None
-        return ChampionSummary(
-            market=model.market,
-            sampling=self.sampling,
-            model=version.model,
-            version=version.number,
-            calibrated=version.calibrated,
-            unit=model.unit,
-            origin=model.history.dates[-1].item(),
-        )
+        return summarize_model(self.model)
 
     @cached_property
     def input_names(self) -> set[str]:
@@ -68,14 +59,28 @@ class Champion:
         return model.forecast_columns(self.sampling), snapshot.notes
 
 
-def load_market_champions(context: Context, market: str) -> list[Champion]:
-    """A champion for each sampling. Forecasting here proves that it works, and warms its caches."""
+def summarize_model(model: LiveModel) -> ChampionSummary:
+    version = model.version
+    assert version is not None
+    return ChampionSummary(
+        market=model.market,
+        sampling=version.sampling,
+        model=version.model,
+        version=version.number,
+        calibrated=version.calibrated,
+        unit=model.unit,
+        origin=model.history.dates[-1].item(),
+    )
+
+
+def load_market_champions(
+    context: Context, market: str, sampling: LiveSampling | None = None, version: Alias | int = "champion"
+) -> list[Champion]:
+    """By default, one for each sampling. Forecasting here proves that it works, and warms its caches."""
     champions = []
-    for model, sampling in list_live_tasks(context, market, None, LiveOptions()):
-        champion = Champion(
-            model, sampling, context, model.predictor.model_spec.select_inputs(context.snapshot)
-        )
+    for model, task in list_live_tasks(context, market, sampling, LiveOptions(version=version)):
+        champion = Champion(model, task, context, model.predictor.model_spec.select_inputs(context.snapshot))
         if champion.is_registered:
-            model.forecast(sampling)
+            model.forecast(task)
         champions.append(champion)
     return champions

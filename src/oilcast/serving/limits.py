@@ -1,10 +1,8 @@
-"""Limits on the memory and the time that requests can take, applied before the cost is incurred."""
+"""Limits on request bodies, applied before they are read."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import nullcontext
 
-import anyio
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -17,7 +15,6 @@ MAX_POSITIONS_BYTES = 4 * MEGABYTE
 LARGE_BODY_BYTES = MEGABYTE
 MAX_CONCURRENT_LARGE_BODIES = 2
 BODY_TIMEOUT_SECONDS = 60
-MAX_QUEUED_REQUESTS = 256
 
 
 class BodyLimitMiddleware:
@@ -28,7 +25,7 @@ class BodyLimitMiddleware:
         self._large_body_slots = asyncio.Semaphore(MAX_CONCURRENT_LARGE_BODIES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["method"] != "POST":
+        if scope["type"] != "http" or scope["method"] not in ("POST", "PUT"):
             return await self.app(scope, receive, send)
         limit = MAX_INVOCATION_BYTES if scope["path"] == "/invocations" else MAX_POSITIONS_BYTES
         size_message = f"The request body exceeds {limit // MEGABYTE} MB, the limit for this path."
@@ -37,9 +34,10 @@ class BodyLimitMiddleware:
         if declared_size > limit:
             return await build_error_response(413, size_message)(scope, receive, send)
         received_size = 0
+        deadline: float | None = None
 
         async def receive_within_limits() -> Message:
-            nonlocal received_size
+            nonlocal received_size, deadline
             try:
                 async with asyncio.timeout_at(deadline):
                     message = await receive()
@@ -48,25 +46,10 @@ class BodyLimitMiddleware:
             received_size += len(message.get("body", b""))
             if received_size > limit:
                 raise HTTPException(413, size_message)
+            if not message.get("more_body"):
+                deadline = None  # a further call waits for the client to disconnect
             return message
 
         async with self._large_body_slots if declared_size > LARGE_BODY_BYTES else nullcontext():
             deadline = asyncio.get_running_loop().time() + BODY_TIMEOUT_SECONDS
             await self.app(scope, receive_within_limits, send)
-
-
-class WorkQueue:
-    """Runs CPU-bound functions off the event loop, one at a time: more threads would only share the GIL."""
-
-    def __init__(self) -> None:
-        self._limiter = anyio.CapacityLimiter(1)
-        self._job_count = 0  # running or queued; only the event loop changes it
-
-    async def run_job[Result](self, function: Callable[..., Result], *arguments: object) -> Result:
-        if self._job_count > MAX_QUEUED_REQUESTS:
-            raise HTTPException(503, f"{MAX_QUEUED_REQUESTS} requests are queued.", {"Retry-After": "1"})
-        self._job_count += 1
-        try:
-            return await anyio.to_thread.run_sync(function, *arguments, limiter=self._limiter)
-        finally:
-            self._job_count -= 1

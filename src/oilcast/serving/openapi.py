@@ -9,13 +9,16 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from oilcast.serving.access import PUBLIC_PATHS
-from oilcast.serving.schemas import BudgetRequest, ErrorResponse, Invocation, RiskRequest
+from oilcast.serving.schemas import ErrorResponse
 
 REFERENCE_TEMPLATE = "#/components/schemas/{model}"
 FILE_SCHEMA = {"type": "string", "format": "binary"}
 
+_referenced_schemas: dict[type[BaseModel], None] = {ErrorResponse: None}  # in order of first use
+
 
 def build_reference(schema: type[BaseModel]) -> dict[str, str]:
+    _referenced_schemas[schema] = None
     return {"$ref": REFERENCE_TEMPLATE.format(model=schema.__name__)}
 
 
@@ -33,7 +36,7 @@ def build_openapi(app: FastAPI, requires_token: bool) -> dict[str, Any]:
     description = get_openapi(title=app.title, summary=app.summary, version=app.version, routes=app.routes)
     components = description["components"]
     _, definitions = models_json_schema(
-        [(schema, "validation") for schema in (Invocation, RiskRequest, BudgetRequest, ErrorResponse)],
+        [(schema, "validation") for schema in _referenced_schemas],
         ref_template=REFERENCE_TEMPLATE,
     )
     components["schemas"] |= definitions["$defs"]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Hashable, Iterable, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from starlette.exceptions import HTTPException
 
@@ -13,6 +14,7 @@ from oilcast.context import Context
 from oilcast.errors import OilcastError
 from oilcast.production.live import LiveTask
 from oilcast.runtime.console import mask_credentials, print_note
+from oilcast.runtime.files import hash_values
 from oilcast.serving.champions import Champion, load_market_champions
 from oilcast.tracking.registry import Registry, filter_champions
 from oilcast.tracking.store import Store
@@ -21,6 +23,7 @@ from oilcast.tracking.versions import Version
 POLL_SECONDS = 0.5
 REMOTE_POLL_SECONDS = 2  # a poll of a tracking server takes several HTTP requests
 REFRESH_SECONDS = 30  # between readings of the date, and between retries of a failed reload
+MAX_CACHED_RESULTS = 48
 
 type FileRevision = frozenset[tuple[Path, int, int, int]]
 
@@ -33,6 +36,19 @@ class ServingState:
     champions: Mapping[tuple[str, str], Champion]  # by market and sampling: WTI first, finest sampling first
     errors: tuple[str, ...] = ()
     responses: dict[Hashable, bytes] = field(default_factory=dict)  # a cache that expires with this state
+    _results: dict[Hashable, Any] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def get_or_compute[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """From a least-recently-used cache for all threads, which expires with this state."""
+        if (value := self._results.get(key)) is None:
+            value = compute()
+        with self._lock:
+            self._results.pop(key, None)
+            self._results[key] = value
+            if len(self._results) > MAX_CACHED_RESULTS:
+                del self._results[next(iter(self._results))]
+        return value
 
     @property
     def valid_context(self) -> Context:
@@ -69,11 +85,11 @@ class ChampionPool:
         self._refresh_time = time.monotonic()
         self._loaded_files = self._polled_files = _get_input_revision(self._context)
         versions = _list_champions(self._context)
-        self._revision: object = (self._context, versions, [])
+        self._inputs: object = (self._context, versions, [])
         self.state = _load_state(self._context, versions, {}, [])
         if not self.state.champions:
             raise OilcastError("\n".join(self.state.errors))
-        self._log_state()
+        self._record_state()
 
     @contextmanager
     def watch_workspace(self) -> Generator[None]:
@@ -103,15 +119,15 @@ class ChampionPool:
         except Exception as error:
             errors.append(_describe_error("The champions were not reloaded", error))
             versions = []
-        revision = (context, versions, list(errors))
-        if revision != self._revision:
+        inputs = (context, versions, list(errors))
+        if inputs != self._inputs:
             champions = self.state.champions
             if versions:
                 self.state = _load_state(context, versions, champions, errors)
             else:
                 self.state = ServingState(context, champions, tuple(errors))
-            self._revision = revision
-            self._log_state()
+            self._inputs = inputs
+            self._record_state()
 
     def _refresh_context(self) -> None:
         """A new context drops the parsed data, so the old one stays unless something needs a reload."""
@@ -127,8 +143,10 @@ class ChampionPool:
         if is_outdated or context.today != self._context.today:
             self._context = context
 
-    def _log_state(self) -> None:
+    def _record_state(self) -> None:
         summaries = [champion.summary for champion in self.state.registered_champions]
+        # The same in every worker, so that a page can tell when its results are out of date.
+        self.revision = hash_values(sorted(map(str, self._loaded_files)), list(map(str, summaries)))
         for summary in summaries:
             print_note(
                 f"{summary.market} {summary.sampling}: {summary.model}, version {summary.version}, "

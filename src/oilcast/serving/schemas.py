@@ -1,14 +1,13 @@
 """The request and response types, from which the OpenAPI description is generated."""
 
 import datetime as dt
-from typing import Annotated, Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, Self, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, SkipValidation, model_validator, with_config
 
 from oilcast.errors import suggest_name
 from oilcast.forecasting.request import MAX_ROWS
 from oilcast.forecasting.targets import LiveSampling
-from oilcast.risk.book.reader import MAX_POSITIONS
 
 MAX_SCENARIOS = 20
 MAX_HORIZONS = 64
@@ -86,12 +85,27 @@ class Invocation(RequestModel):
     params: InvocationParams | None = None
 
 
-class InvocationQuery(RequestModel):
+class VersionQuery(RequestModel):
+    alias: Literal["champion", "challenger"] | None = None
+    version: Annotated[int | None, Field(ge=1, le=10**9, description="A registered version's number.")] = None
+
+    @model_validator(mode="after")
+    def reject_two_selectors(self) -> Self:
+        if self.alias and self.version:
+            raise ValueError("Give alias or version, not both.")
+        return self
+
+    @property
+    def selector(self) -> Literal["champion", "challenger"] | int:
+        return self.version or self.alias or "champion"
+
+
+class InvocationQuery(VersionQuery):
     market: str | None = None
     sampling: LiveSampling | None = None
 
 
-class ForecastQuery(RequestModel):
+class ForecastQuery(VersionQuery):
     horizon: Horizons = []
     confidence: Confidence = 0.99
     price: Annotated[FiniteFloat | None, Field(description="Your own quote for today.")] = None
@@ -102,38 +116,6 @@ class ForecastQuery(RequestModel):
         None
     )
     scenario: Scenarios = []
-
-
-class BudgetOptions(RequestModel):
-    confidence: Confidence = 0.95
-    hedge: Annotated[list[str], Field(max_length=20, description="Further markets to hedge with.")] = []
-    scenario: Scenarios = []
-
-
-class RiskOptions(RequestModel):
-    horizon: Annotated[Horizons, Field(min_length=1)] = [1, 10]
-    confidence: Confidence = 0.99
-    scenario: Scenarios = []
-
-
-Positions = Annotated[
-    list[Annotated[dict[str, str | float | None], Field(max_length=20)]],
-    Field(
-        min_length=1,
-        max_length=MAX_POSITIONS,
-        fail_fast=True,
-        description="Rows with the columns of a positions file.",
-        examples=[[{"name": "tank", "market": "wti", "instrument": "spot", "quantity": 200000}]],
-    ),
-]
-
-
-class BudgetRequest(BudgetOptions):
-    positions: Positions
-
-
-class RiskRequest(RiskOptions):
-    positions: Positions
 
 
 class ForecastRow(BaseModel, extra="allow"):
@@ -172,24 +154,6 @@ class ChampionSummary(BaseModel):
     origin: dt.date
 
 
-class BookResponse(BaseModel):
-    origin: dt.date
-    confidence: float
-    currency: Literal["usd"]
-    champions: list[ChampionSummary]
-    notes: list[str]
-
-
-class RiskResponse(BookResponse):
-    risk: Annotated[list[dict[str, Any]], Field(description="For each horizon: the positions, then `total`.")]
-    crises: list[dict[str, Any]]
-
-
-class BudgetResponse(BookResponse):
-    budget: Annotated[list[dict[str, Any]], Field(description="Cash flows by period.")]
-    hedges: list[dict[str, Any]]
-
-
 class Health(BaseModel):
     status: Annotated[Literal["ok", "degraded"], Field(description="degraded: the last reload failed.")]
     champions: list[ChampionSummary] = []
@@ -199,3 +163,5 @@ class Health(BaseModel):
 class ErrorResponse(BaseModel):
     error_code: str
     message: str
+    errors: Annotated[list[dict[str, Any]], Field(description="Of positions: row, column and message.")] = []
+    mapping: Annotated[dict[str, str], Field(description="The proposed column for each unknown header.")] = {}

@@ -40,7 +40,7 @@ def run_server(
             timeout_worker_healthcheck=WORKER_TIMEOUT_SECONDS,
         )
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        print_note(f"Serving the champions and the report at {url}; {url}/openapi.json describes the routes.")
+        print_note(f"Serving the desk and the champions at {url}; {url}/openapi.json describes the routes.")
         if worker_count == 1:
             uvicorn.Server(configure(app)).run([listener])
             return

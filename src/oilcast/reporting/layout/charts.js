@@ -2,43 +2,78 @@ const LIGHT_INK = "#1b2430";
 const PRINT_SIZE = { width: 670, height: 250 }; // fits A4 and Letter within the margins of page.css
 const MAX_HALF_WIDTH_LABEL_LENGTH = 14;
 const darkMode = matchMedia("(prefers-color-scheme: dark)");
+const isTouchScreen = matchMedia("(pointer: coarse)").matches;
 const focusedValues = new WeakMap(); // by plot: the x value that the pointer or the arrow keys last selected
 
+let isPrinting = false;
+
+// An offline page embeds the compressed library. A served page names its URL.
 async function loadPlotly() {
-  const compressed = new Blob([decodeBase64(document.getElementById("plotly").textContent)]);
-  const source = await new Response(compressed.stream().pipeThrough(new DecompressionStream("gzip"))).text();
-  document.head.append(Object.assign(document.createElement("script"), { textContent: source }));
+  const { textContent, dataset } = document.getElementById("plotly");
+  const script = document.createElement("script");
+  if (dataset.url) {
+    await new Promise((onload) => document.head.append(Object.assign(script, { src: dataset.url, onload })));
+  } else {
+    const stream = new Blob([decodeBase64(textContent)]).stream().pipeThrough(new DecompressionStream("gzip"));
+    document.head.append(Object.assign(script, { textContent: await new Response(stream).text() }));
+  }
 }
 const plotlyLoaded = loadPlotly();
 
-function drawPlot(plot, forPrint = false) {
-  const isDark = darkMode.matches && !forPrint;
+function drawPlot(plot) {
+  const isDark = darkMode.matches && !isPrinting;
   const source = plot.parentElement.querySelector("script").textContent;
   const { data, layout } = JSON.parse(isDark ? source.replaceAll(LIGHT_INK, "#e6e9ee") : source);
   const font = { family: getComputedStyle(plot).fontFamily, size: 12, color: isDark ? "#9aa5b4" : "#5b6675" };
-  Object.assign(layout, forPrint ? PRINT_SIZE : { width: plot.clientWidth, height: plot.clientHeight }, {
+  Object.assign(layout, isPrinting ? PRINT_SIZE : { width: plot.clientWidth, height: plot.clientHeight }, {
     font,
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     hoverlabel: { ...layout.hoverlabel, bgcolor: isDark ? "#1b212a" : "#fff", font },
     // On a touch screen a drag must scroll the page, so only the buttons zoom.
-    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+    dragmode: isTouchScreen ? false : "zoom",
   });
   // Plotly would stack a narrow plot's legend in one column, over half of its height.
   if (layout.width < 400 && data.every(({ name }) => name.length <= MAX_HALF_WIDTH_LABEL_LENGTH)) {
     Object.assign(layout.legend, { entrywidth: 0.5, entrywidthmode: "fraction", font: { size: 10 } });
   }
-  Plotly.newPlot(plot, data, layout, { displayModeBar: false, showTips: false });
-  plot.on("plotly_hover", ({ points }) => focusedValues.set(plot, points[0].x));
+  // Plotly counts a tap and its emulated click as a double click, which resets the zoom.
+  Plotly.newPlot(plot, data, layout, { displayModeBar: false, showTips: false, doubleClick: !isTouchScreen && "reset+autosize" });
+  if (layout.hovermode === "x unified" && layout.xaxis.type !== "category") plot.on("plotly_beforehover", (event) => hoverNearestValue(plot, event));
   resizeObserver.observe(plot);
 }
 
 const isVisible = (element) => element.offsetParent !== null;
 const resizeObserver = new ResizeObserver((entries) => {
   for (const { target: plot } of entries) {
-    if (isVisible(plot) && !matchMedia("print").matches && plot.layout.width !== plot.clientWidth) drawPlot(plot);
+    if (isPrinting || !isVisible(plot) || plot.layout.width === plot.clientWidth) continue;
+    Plotly.relayout(plot, { width: plot.clientWidth, height: plot.clientHeight });
   }
 });
+
+function toAxisNumber(plot, value) {
+  return plot.layout.xaxis.type === "date" ? Date.parse(value.length > 10 ? `${value.replace(" ", "T")}Z` : value) : value;
+}
+
+const isHoverable = (trace) => trace.hoverinfo !== "skip" && trace.visible !== "legendonly";
+
+// Plotly would list each trace's nearest point under one date, although their dates differ.
+function hoverNearestValue(plot, { clientX }) {
+  const { left, width } = plot.querySelector(".nsewdrag").getBoundingClientRect();
+  const [start, end] = plot.layout.xaxis.range.map((value) => toAxisNumber(plot, value));
+  const getDistance = (value) => Math.abs(toAxisNumber(plot, value) - start - ((clientX - left) / width) * (end - start));
+  const values = plot.data.filter(isHoverable).flatMap((trace) => trace.x);
+  if (values.length) hoverValue(plot, "x", values.reduce((a, b) => (getDistance(b) < getDistance(a) ? b : a)));
+  return false;
+}
+
+function hoverValue(plot, axis, value) {
+  const points = plot.data
+    .map((trace, curveNumber) => ({ curveNumber, pointNumber: trace[axis].indexOf(value) }))
+    .filter(({ curveNumber, pointNumber }) => pointNumber >= 0 && isHoverable(plot.data[curveNumber]));
+  Plotly.Fx.hover(plot, points);
+  focusedValues.set(plot, value);
+}
 
 // A plot is drawn when it nears the viewport, since a report holds dozens.
 const viewportObserver = new IntersectionObserver(
@@ -52,8 +87,7 @@ const viewportObserver = new IntersectionObserver(
 // Scale the x range around the selected value, and fit the y range to the values that remain visible.
 function zoomPlot(plot, factor) {
   const axis = plot.layout.xaxis;
-  const toNumber = (value) =>
-    axis.type === "date" ? Date.parse(value.length > 10 ? `${value.replace(" ", "T")}Z` : value) : value;
+  const toNumber = (value) => toAxisNumber(plot, value);
   const [start, end] = axis.range.map(toNumber);
   const positions = plot.data.flatMap((trace) => trace.x.map(toNumber));
   const span = positions.reduce((a, b) => Math.max(a, b)) - positions.reduce((a, b) => Math.min(a, b));
@@ -78,12 +112,7 @@ function stepThroughPlot(plot, key) {
   if (plot.layout[`${axis}axis`].type !== "category") values.sort((a, b) => (a > b) - (a < b));
   const current = values.indexOf(focusedValues.get(plot));
   const index = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: Infinity }[key];
-  const value = values[Math.max(0, Math.min(index, values.length - 1))];
-  const points = plot.data
-    .map((trace, curveNumber) => ({ curveNumber, pointNumber: trace[axis].indexOf(value) }))
-    .filter(({ curveNumber, pointNumber }) => pointNumber >= 0 && plot.data[curveNumber].hoverinfo !== "skip");
-  Plotly.Fx.hover(plot, points);
-  focusedValues.set(plot, value);
+  hoverValue(plot, axis, values[Math.max(0, Math.min(index, values.length - 1))]);
 }
 
 document.addEventListener("keydown", (event) => {
@@ -95,7 +124,13 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("focusout", ({ target }) => target.data && Plotly.Fx.unhover(target));
 
 const redrawPlots = () => queryAll(".plot").forEach((plot) => plot.data && isVisible(plot) && drawPlot(plot));
-addEventListener("beforeprint", () => queryAll(".plot").filter(isVisible).forEach((plot) => drawPlot(plot, true)));
-addEventListener("afterprint", redrawPlots);
-darkMode.addEventListener("change", () => matchMedia("print").matches || redrawPlots());
+addEventListener("beforeprint", () => {
+  isPrinting = true;
+  for (const plot of queryAll(".plot").filter(isVisible)) drawPlot(plot);
+});
+addEventListener("afterprint", () => {
+  isPrinting = false;
+  redrawPlots();
+});
+darkMode.addEventListener("change", () => isPrinting || redrawPlots());
 

@@ -1,11 +1,10 @@
 const queryAll = (selector, root = document) => [...root.querySelectorAll(selector)];
 const decodeBase64 = (text) => Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
-const readCardData = (card) => JSON.parse(card.querySelector("script").textContent);
+const readCardData = (card) => JSON.parse(queryAll("script", card).at(-1).textContent);
 
 // A sandboxed frame, such as MLflow's artifact viewer, cannot start a download.
 const isSandboxed = window.top !== window && window.origin === "null";
-const dialog = document.querySelector("dialog");
-dialog.querySelector("button").onclick = () => dialog.close();
+const XLSX_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 
 function saveFile(name, content, type) {
   const href = URL.createObjectURL(new Blob([content], { type }));
@@ -47,18 +46,16 @@ function downloadCsv(button) {
   const content = readCardData(button.closest(".card"));
   const text = typeof content === "string" ? content : formatChartCsv(content);
   if (isSandboxed) {
+    const dialog = document.querySelector("dialog");
+    dialog.querySelector("button").onclick = () => dialog.close();
     dialog.querySelector("textarea").value = text;
     dialog.showModal();
     dialog.querySelector("textarea").select();
     return;
   }
-  const { market, sampling } = button.closest("section").dataset;
-  const parts = [market, sampling, button.dataset.download].join("-").split("-").filter(Boolean);
-  saveFile(`${[...new Set(parts)].join("-")}.csv`, text, "text/csv");
-}
-
-function downloadWorkbook(button) {
-  const type = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
-  saveFile("forecasts.xlsx", decodeBase64(button.dataset.content), type);
+  const { market, sampling, inputs } = button.closest("section").dataset;
+  const name = [market, sampling, button.dataset.download].join("-").split("-").filter(Boolean);
+  const parts = [...new Set(name), ...(inputs.match(/[\p{L}\p{N}+=%@.-]+/gu) ?? [])];
+  saveFile(`${parts.join("-").slice(0, 180)}.csv`, text, "text/csv");
 }
 

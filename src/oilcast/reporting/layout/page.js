@@ -2,6 +2,9 @@
 const readFragment = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 let selection = readFragment();
 
+const sectionMenu = document.querySelector("#sections");
+const listHeadings = () => [document.body, ...queryAll("main h2").filter(isVisible)];
+
 function listTabValues(name, market) {
   const sections = queryAll("section").filter(({ dataset }) => !market || dataset.market === market);
   return [...new Set(sections.map(({ dataset }) => dataset[name]).filter(Boolean))];
@@ -15,10 +18,13 @@ function showSelection() {
   for (const element of queryAll("[data-market]")) {
     element.hidden = Object.entries(selection).some(([name, value]) => ![value, ""].includes(element.dataset[name] ?? ""));
   }
-  for (const button of queryAll("nav [name]")) {
+  for (const button of queryAll(".tabs [name]")) {
     button.setAttribute("aria-pressed", button.value === selection[button.name]);
     button.disabled = button.name === "sampling" && !samplings.includes(button.value);
   }
+  const options = listHeadings().map((heading, index) => new Option(index ? heading.textContent : "Top", index));
+  sectionMenu.replaceChildren(Object.assign(new Option("Go to section", ""), { hidden: true }), ...options);
+  sectionMenu.hidden = options.length < 4;
 }
 
 function selectTab({ name, value }) {
@@ -44,7 +50,7 @@ function showDataAge() {
 function initializePage() {
   for (const name of ["market", "sampling"]) {
     const values = listTabValues(name);
-    const group = document.querySelector(`nav [aria-label=${name}]`);
+    const group = document.querySelector(`.tabs [aria-label=${name}]`);
     const createTab = (value) => Object.assign(document.createElement("button"), { name, value, textContent: value });
     group.replaceChildren(...values.map(createTab));
     group.hidden = values.length < 2;
@@ -55,40 +61,15 @@ function initializePage() {
   showDataAge();
 }
 
-// The response's sections replace this page's, but for the form: it keeps its file for the next scenario.
-async function submitForm(form) {
-  const [button, message] = [form.querySelector("button"), form.querySelector("[role=alert]")];
-  form.ariaBusy = button.disabled = true;
-  try {
-    const response = await fetch(location.pathname + location.search, { method: "POST", body: new FormData(form) });
-    const text = await response.text();
-    const page = new DOMParser().parseFromString(text, "text/html");
-    const error = page.querySelector("form [role=alert]")?.textContent ?? `HTTP ${response.status}: ${text.slice(0, 300)}`;
-    if (!response.ok) throw new Error(error);
-    const section = form.closest("section");
-    page.querySelector("form").closest("section").remove();
-    queryAll("section").forEach((other) => other === section || other.remove());
-    section.after(...page.querySelector("main").children);
-    document.querySelector("#workbook")?.replaceWith(page.querySelector("#workbook"));
-    document.querySelector("header").replaceWith(page.querySelector("header"));
-    Object.assign(message, { textContent: error, hidden: !error });
-    initializePage();
-  } catch (error) {
-    Object.assign(message, { textContent: error.message, hidden: false });
-  } finally {
-    form.ariaBusy = button.disabled = false;
-  }
-}
-
 document.addEventListener("click", ({ target }) => {
-  if (target.matches("nav [name]")) selectTab(target);
+  if (target.matches(".tabs [name]")) selectTab(target);
   else if (target.matches("[data-download]")) downloadCsv(target);
-  else if (target.matches("#workbook")) downloadWorkbook(target);
+  else if (target.matches("#workbook")) saveFile("forecasts.xlsx", decodeBase64(target.dataset.content), XLSX_TYPE);
   else if (target.matches("[data-zoom]")) zoomPlot(target.closest(".card").querySelector(".plot"), Number(target.dataset.zoom));
 });
-document.addEventListener("submit", (event) => {
-  event.preventDefault();
-  submitForm(event.target);
+sectionMenu.addEventListener("change", () => {
+  listHeadings()[sectionMenu.value].scrollIntoView();
+  sectionMenu.value = "";
 });
 addEventListener("hashchange", () => {
   selection = readFragment();

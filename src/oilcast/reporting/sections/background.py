@@ -84,7 +84,7 @@ def _build_importance_chart(model: str, fit: Mapping[str, Any]) -> Chart:
         name = feature.partition(".")[0]
         return name if name in (*fit["drivers"], "curve") else "own history"
 
-    shares = pd.Series(fit["importance"], dtype=float).groupby(get_source).sum()
+    shares = pd.Series(fit["importance"], dtype=float).groupby(get_source).sum().astype(float)
     largest = shares[shares >= MIN_IMPORTANCE].nlargest(MAX_BARS).to_dict()
     return build_share_chart(f"{model}, fitted for {fit['year']}: importance", largest, "share")
 

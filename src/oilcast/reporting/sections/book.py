@@ -1,125 +1,166 @@
-"""The report's sections on a book of positions: its risk and its hedged budget."""
+"""The sections on a book's value, P&L and risk."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
-from oilcast.reporting.charts import Band, Bars, Chart, Line, Trace
-from oilcast.reporting.page import Block, Paragraphs, Section, Tile, Tiles
+from oilcast.reporting.charts import Bars, Chart, Color, Line, Points, Trace
+from oilcast.reporting.page import Block, Section, Tiles
+from oilcast.reporting.sections.comparison import Frames, ResultComparison
 from oilcast.reporting.summaries import format_count
 from oilcast.reporting.tables import format_date, format_level, format_rounded
-from oilcast.results import Column, Table
-from oilcast.risk.budget import BudgetResult
-from oilcast.risk.var.portfolio import RiskResult
 
-CURRENCY = "usd"
-MAX_POSITION_ROWS = 20
-RISK_COLUMNS = [
-    Column("name", "position"),
-    Column("var", "VaR", "integer"),
-    Column("es", "ES", "integer"),
-    Column("component_var", "component VaR", "integer"),
-    Column("stressed_var", "stressed VaR", "integer"),
-    Column("scenario_pnl", "scenario P&L", "integer"),
-]
-BUDGET_COLUMNS = [
-    Column("period", "period"),
-    *(
-        Column(f"{book}_{name}", label.format(book), "integer")
-        for book in ("unhedged", "hedged")
-        for name, label in (("mean", "{} mean"), ("low", "low"), ("high", "high"), ("cfar", "CFaR"))
-    ),
-]
-HEDGE_COLUMNS = [
-    Column("exposure", "exposure"),
-    Column("hedge", "hedged with"),
-    Column("current_ratio", "current ratio", "{:z.0%}".format),
-    Column("optimal_ratio", "optimal ratio", "{:z.0%}".format),
-    Column("correlation", "correlation", "{:z.2f}".format),
-    Column("unhedged_cfar", "unhedged CFaR", "integer"),
-    Column("residual_cfar", "CFaR at the optimum", "integer"),
-]
+AMOUNT_FORMAT = ",.0f"
 
 
-def build_risk_section(result: RiskResult, source: str) -> Section:
-    """`source` names the positions file."""
-    level, tiles, tables = format_level(result.confidence), [], list[Block]()
-    for horizon, rows in result.table.groupby("horizon"):
-        total, days = rows.iloc[-1], format_count(int(horizon), "day")
-        tiles.append(
-            Tile(
-                f"{level} VaR, {days}",
-                format_rounded(total["var"]),
-                CURRENCY,
-                f"expected shortfall {format_rounded(total['es'])}",
-            )
-        )
-        tables.append(_build_position_table(rows, f"Risk by position, {days}"))
-    if pd.notna(total["stressed_var"]):
-        tiles.append(Tile(f"Stressed VaR, {days}", format_rounded(total["stressed_var"]), CURRENCY))
-    if "scenario_pnl" in total:
-        tiles.append(Tile("Profit under the scenario", format_rounded(total["scenario_pnl"]), CURRENCY))
-    crises = result.crises.dropna(subset="pnl")
-    bars = Bars(crises["crisis"], crises["pnl"], "", horizontal=True)
-    chart = Chart(
-        "Today's book in past crises", [bars], "Profit and loss.", y_label=CURRENCY, y_format=",.0f"
-    )
-    introduction = f"The positions of {source}, at the prices of {format_date(result.origin)}."
-    return Section(
-        "The book's risk",
-        [[Tiles(tiles)], tables, [*([chart] if len(crises) else []), *_build_notes(result.notes)]],
-        introduction,
-    )
-
-
-def build_budget_section(result: BudgetResult) -> Section:
-    level, table = format_level(result.confidence), result.table
-    total, is_monthly = table.iloc[-1], table["sampling"] == "monthly"
+def build_value_section(view: ResultComparison) -> Section:
+    total = view.frames["value"].iloc[-1]
     tiles = [
-        Tile(f"{label}, {book}", format_rounded(total[f"{book}_{name}"]), CURRENCY)
-        for name, label in (("mean", "Expected cash flow"), ("cfar", f"{level} cash flow at risk"))
-        for book in ("unhedged", "hedged")
+        view.build_tile(label, lambda frames, name=name: frames["value"][name].iloc[-1], remark, unit)
+        for name, label, remark, unit in (
+            ("value", "Market value", "at the curve, discounted", ""),
+            ("delta", "Net delta", "positive gains when prices rise", total["unit"] or "bbl"),
+            ("vega", "Vega", "for one point of volatility", ""),
+            ("theta", "Theta", "for one day", ""),
+        )
     ]
-    months, traces = table[is_monthly], list[Trace]()
-    for color, book in ((1, "unhedged"), (0, "hedged")):
-        labels = months["period"].astype(str)
-        traces.append(Band(labels, months[f"{book}_low"], months[f"{book}_high"], f"{book} range", color))
-        traces.append(Line(labels, months[f"{book}_mean"], f"{book} mean", color))
-    caption = (
-        f"Low and high are the {format_level(round(1 - result.confidence, 6))} and {level} quantiles. "
-        "Cash flow at risk (CFaR) is the mean less the low."
-    )
-    periods = table[~is_monthly]
-    styles = {
-        (index, name): "total"
-        for index, sampling in enumerate(periods["sampling"])
-        for name, _, _ in BUDGET_COLUMNS
-        if sampling != "quarterly"
-    }
+    charts = [
+        Chart(
+            "Delta by month",
+            [
+                Bars(rows["month"], rows["delta"], str(market), index)
+                for index, (market, rows) in enumerate(deltas.groupby("market"))
+            ],
+            y_label=str(unit),
+            y_format=AMOUNT_FORMAT,
+            categories=sorted(set(deltas["month"]), key=lambda month: (month != "spot", month)),
+        )
+        for unit, deltas in view.frames.get("deltas", pd.DataFrame(columns=["unit"])).groupby("unit")
+    ]
     rows: list[list[Block]] = [
         [Tiles(tiles)],
-        [Chart("Cash flow by month", traces, y_label=CURRENCY, y_format=",.0f")],
-        [
-            Table(
-                "budget",
-                "Cash flow by quarter and year",
-                periods,
-                BUDGET_COLUMNS,
-                caption,
-                styles=styles,
-                unit=CURRENCY,
-            )
-        ],
-        [Table("budget", "Cash flow by month", months, BUDGET_COLUMNS, collapsed=True, unit=CURRENCY)],
-        [Table("hedges", "Hedge ratios", result.hedges, HEDGE_COLUMNS, unit=CURRENCY)]
-        if len(result.hedges)
-        else [],
-        _build_notes(result.notes),
+        [*view.build_table("value", ["name"], ["value", "delta"])],
+        [*charts, *view.build_table("counterparties", ["counterparty"], ["value"])],
+        [*view.build_table("deltas", ["market", "month"], ["delta"], collapsed=True)],
     ]
-    return Section("The hedged budget", rows)
+    return view.build_section(rows)
 
 
-def _build_position_table(rows: pd.DataFrame, title: str) -> Table:
-    return Table("risk", title, rows, RISK_COLUMNS, rank_by="component_var", unit=CURRENCY)
+def build_pnl_section(view: ResultComparison) -> Section:
+    table = view.tables["pnl"]
+    days, total = table.rows.iloc[:-1], table.rows.iloc[-1]
+    causes = {
+        label: total[name]
+        for name, label, kind in table.columns
+        if kind == "money" and name not in ("value", "change") and total[name]
+    }
+    tiles = [
+        view.build_tile(label, lambda frames, name=name: frames["pnl"][name].iloc[-1])
+        for name, label in (
+            ("change", table.title),
+            ("value", "Value at the end"),
+            ("unexplained", "Unexplained"),
+        )
+    ]
+    traces = {"By cause": Bars(list(causes), list(causes.values()), horizontal=True)} if causes else {}
+    if len(days) > 1:
+        traces["By day"] = Bars(pd.to_datetime(days["date"]), days["change"])
+    charts = [
+        Chart(title, [bars], y_label=view.currency, y_format=AMOUNT_FORMAT) for title, bars in traces.items()
+    ]
+    rows: list[list[Block]] = [[Tiles(tiles)], [*charts], [*view.build_table("positions")]]
+    return view.build_section(rows)
 
 
-def _build_notes(notes: tuple[str, ...]) -> list[Block]:
-    return [Paragraphs("Notes", notes, headline=False)] if notes else []
+def build_risk_section(view: ResultComparison) -> Section:
+    risk, level = view.frames["risk"], format_level(getattr(view.result, "confidence", 0.99))
+    horizons = list(risk["horizon"].unique())
+
+    def select_total(frames: Frames, name: str, horizon: int) -> float:
+        rows = frames["risk"]
+        return rows[name][rows["horizon"] == horizon].iloc[-1] if name in rows else float("nan")
+
+    tiles = [
+        view.build_tile(
+            f"{level} VaR, {format_count(horizon, 'day')}",
+            lambda frames, horizon=horizon: select_total(frames, "var", horizon),
+            f"expected shortfall {format_rounded(select_total(view.frames, 'es', horizon))}",
+        )
+        for horizon in horizons
+    ]
+    for name, label in (
+        ("stressed_var", f"Stressed VaR, {format_count(horizons[-1], 'day')}"),
+        ("scenario_pnl", "Profit under the scenario"),
+    ):
+        if pd.notna(select_total(view.frames, name, horizons[-1])):
+            tiles.append(
+                view.build_tile(label, lambda frames, name=name: select_total(frames, name, horizons[-1]))
+            )
+    tables = [
+        replace(
+            table,
+            name=f"risk_{horizon}",
+            title=f"Risk by position, {format_count(horizon, 'day')}",
+            rows=table.rows[table.rows["horizon"] == horizon],
+            columns=[column for column in table.columns if column.name != "horizon"],
+            rank_by="component_var",
+            collapsed=horizon != horizons[0],
+        )
+        for table in view.build_table("risk", ["name", "horizon"], ["var"])
+        for horizon in horizons
+    ]
+    rows: list[Sequence[Block]] = [[Tiles(tiles)], *([table] for table in tables)]
+    rows.append([*view.build_table("crises", ["crisis"], ["pnl"]), *_build_crisis_charts(view)])
+    return view.build_section(rows)
+
+
+def _build_crisis_charts(view: ResultComparison) -> list[Chart]:
+    versions: list[tuple[str, Color, Frames]] = [
+        ("before", "muted", view.before_frames),
+        ("after" if view.before_frames else "", 0, view.frames),
+    ]
+    traces = [
+        Bars(rows["crisis"], rows["pnl"], label, color, horizontal=True)
+        for label, color, frames in versions
+        if frames and len(rows := frames["crises"].dropna(subset="pnl"))
+    ]
+    return (
+        [Chart("P&L in past crises", traces, y_label=view.currency, y_format=AMOUNT_FORMAT)] if traces else []
+    )
+
+
+def build_risk_backtest_section(view: ResultComparison) -> Section:
+    rows = view.frames["var"]
+    exceeded = rows[rows["exceeded"]]
+    traces: list[Trace] = [
+        Points(rows["target"], rows["pnl"], "P&L", "muted", size=3),
+        Line(rows["target"], -rows["var"], "VaR", width=1.5),
+        Points(exceeded["target"], exceeded["pnl"], "exceedance", "alarm"),
+    ]
+    title = f"Daily P&L against VaR, from {format_date(rows['target'].iloc[0])}"
+    chart = Chart(title, traces, y_label=view.currency, y_format=AMOUNT_FORMAT, download=rows)
+    return view.build_section([[chart], view.build_table("scores")])
+
+
+def build_limits_section(view: ResultComparison) -> Section:
+    rows = view.frames["limits"]
+    if rows.empty:
+        return Section(
+            "", [], "No limit applies to this book. Limits are set under book.limits in params.yaml."
+        )
+    styles = {
+        (index, "status"): "bad" if value else "good" for index, value in enumerate(rows["is_breached"])
+    }
+    title = f"{rows['is_breached'].sum() or 'None'} of {format_count(len(rows), 'limit')} breached"
+    (table,) = view.build_table("limits", ["limit", "subject"], ["used"])
+    return view.build_section([[replace(table, title=title, styles=styles)]])
+
+
+def build_history_section(view: ResultComparison) -> Section:
+    rows = next(iter(view.frames.values())).sort_values("date")
+    charts = [
+        Chart(label, [Line(rows["date"], rows[name])], y_label=view.currency, y_format=AMOUNT_FORMAT)
+        for name, label in (("value", "Value"), ("var", "99% VaR, 1 day"))
+    ]
+    return view.build_section([charts if len(rows) > 1 else []])

@@ -12,8 +12,7 @@ from oilcast.evaluation.risk_backtests import SIDES
 from oilcast.forecasting.table import HORIZONS, QUANTILE_COLUMNS, TARGET_LABELS
 from oilcast.markets.periods import SAMPLINGS
 from oilcast.markets.units import format_price, get_decimals
-from oilcast.reporting.export import to_workbook
-from oilcast.reporting.page import Block, Paragraphs, Section, Stack, Tile, Tiles
+from oilcast.reporting.page import Block, Notes, Paragraphs, Section, Stack, Tile, Tiles
 from oilcast.reporting.plots import build_fan_chart
 from oilcast.reporting.summaries import format_count
 from oilcast.reporting.tables import UNKNOWN_UNIT, format_date, format_horizon
@@ -77,16 +76,15 @@ class Outlook:
         market, present = self.forecasts["market"].iloc[0], set(self.forecasts["sampling"])
         samplings = [sampling for sampling in SAMPLINGS if sampling in present]
         panel = Stack([self._build_changes(samplings[0]), *self._build_explanation()])
-        lines = [f"Forecasts, risk and budget are conditional on the scenario {self.scenario}."]
-        lines = [*lines * bool(self.scenario), *self.warnings]
-        warnings: list[Block] = [Paragraphs("", [], lines)] if lines else []
+        lines = [f"Forecasts are conditional on the scenario {self.scenario}."] if self.scenario else []
+        lines += self.warnings
+        warnings: list[Block] = [Notes(lines)] if lines else []
         sections = []
         for sampling in samplings:
             rows = self.forecasts[self.forecasts["sampling"] == sampling]
             fan = build_fan_chart(rows, self.prices, self.unit, self.captions[sampling])
-            sections.append(
-                Section("", [warnings, [self._build_tiles(sampling)], [fan, panel]], "", market, sampling)
-            )
+            blocks = [warnings, [self._build_tiles(sampling)], [fan, panel]]
+            sections.append(Section("", blocks, "", market, sampling))
         strip = [self._build_strip(sampling) for sampling in STRIP_TITLES if sampling in present]
         sections.append(Section("", [strip], market=market))
         return sections + [
@@ -97,7 +95,11 @@ class Outlook:
         return self.formatted_summary[self.summary["sampling"] == sampling]
 
     def _build_tiles(self, sampling: str) -> Tiles:
-        row, unit = self._select_rows(sampling).iloc[0], self.unit or ""
+        rows, unit = self._select_rows(sampling), self.unit or ""
+        first = rows.iloc[0]
+        # A partly known average has little uncertainty left, so the first whole period leads.
+        is_partial = first["known_days"] > 0 and len(rows) > 1
+        row = rows.iloc[1] if is_partial else first
         observed_date, origin = format_date(row["observed_date"]), format_date(row["origin"])
         change = self.format_change(row["last"] - row["observed_price"])
         if self.scenario and row["last"] != self.forecasts["baseline_last"].iloc[0]:
@@ -127,7 +129,10 @@ class Outlook:
                 "expected shortfall " + " and ".join(self.format_price(row[f"es_{side}"]) for side in SIDES),
             ),
         ]
-        return Tiles(tiles, target=format_date(row["target"]))
+        if is_partial:
+            known = f"{first['known_days']:.0f} of {first['period_days']:.0f} days known"
+            tiles.append(Tile(f"Median, {first['_label']}", self.format_price(first["q0.5"]), unit, known))
+        return Tiles(tiles, target=format_date(first["target"]))
 
     def _describe_coverage(self, row: pd.Series) -> str:
         if self.leaderboard.empty or self.scenario:
@@ -160,7 +165,7 @@ class Outlook:
             for row in now
             if row["sampling"] == "monthly" and row["horizon"] <= 12 and row["target"] in medians
         ]
-        rows += months[:1] + months[1:][-1:]
+        rows += months[:2] + months[2:][-1:]
         table = pd.DataFrame(rows, columns=["figure", "before", "now"])
         labels = (
             ("without", "with")
@@ -221,7 +226,7 @@ class Outlook:
 
     def _build_horizon_table(self, sampling: str) -> Table:
         rows = self._select_rows(sampling)
-        rows = rows[rows["horizon"].isin(HORIZONS[sampling])]
+        rows = rows[rows["horizon"].isin([2, *HORIZONS[sampling]])]
         columns = [
             Column("horizon", "ahead", partial(format_count, noun="trading day"))
             if sampling == "daily"
@@ -252,12 +257,12 @@ def summarize_forecasts(table: pd.DataFrame) -> pd.DataFrame:
     return summary.assign(probability_up=1 - compute_probability_below(table, table["last"]))
 
 
-def build_workbook(table: pd.DataFrame) -> bytes:
+def build_forecast_sheets(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """A summary sheet for each sampling of a live table, and one with every quantile."""
     summary = summarize_forecasts(table).assign(unit=table["unit"])
     sheets = {str(sampling): rows for sampling, rows in summary.groupby("sampling", sort=False)}
     key = [name for name in ("market", "sampling", "origin", "target", "unit", "scenario") if name in table]
-    return to_workbook(sheets | {"quantiles": table[[*key, *QUANTILE_COLUMNS]]})
+    return sheets | {"quantiles": table[[*key, *QUANTILE_COLUMNS]]}
 
 
 def _label_target(row: pd.Series | Mapping[Any, Any]) -> str:

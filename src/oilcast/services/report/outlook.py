@@ -1,5 +1,7 @@
 """The inputs of the report's first screen, from the champions in the registry and from the ledger."""
 
+import datetime as dt
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -42,7 +44,9 @@ class MarketForecast:
         return self.tasks[0].model
 
 
-def forecast_markets(context: Context, evidence: Mapping[str, StoredBacktests]) -> dict[str, MarketForecast]:
+def forecast_markets(
+    context: Context, evidence: Mapping[str, StoredBacktests], as_of: dt.date | None = None
+) -> dict[str, MarketForecast]:
     """A market without a champion is forecast by its leaderboard's first model, or else by garch."""
     champions = Registry(Store(context.require_workspace())).list_active_champions()
     forecasts, errors = {}, []
@@ -51,7 +55,9 @@ def forecast_markets(context: Context, evidence: Mapping[str, StoredBacktests]) 
     for market in dict.fromkeys([*champion_markets, *list_markets(context.snapshot, context.params)]):
         has_champion = market in champion_markets
         board = evidence[market].leaderboard if market in evidence else pd.DataFrame()
-        options = LiveOptions(None if has_champion else board["model"].iloc[0] if len(board) else "garch")
+        options = LiveOptions(
+            None if has_champion else board["model"].iloc[0] if len(board) else "garch", as_of=as_of
+        )
         try:
             forecast = compute_forecast(context, ForecastRequest(market, None, FAN_HORIZONS, options))
         except OilcastError as error:
@@ -114,6 +120,8 @@ def _describe_source(model: LiveModel) -> str:
             f"There is no champion here, so {name} was fitted for this page. `oilcast promote` selects one."
         )
     reason = (version.rollback_reason or version.reason).rstrip(".")
+    # Versions registered by oilcast 0.2 say "beat" for a promotion without a significant win too.
+    reason = re.sub(r"^beat (\S+): it uses", r"replaced \1 because it uses", reason)
     return f"Forecast by {name} version {version.number}, the champion. {reason[:1].upper()}{reason[1:]}."
 
 

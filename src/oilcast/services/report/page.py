@@ -1,5 +1,6 @@
 """Gathers the report's inputs: the champions' forecasts, the book, and the backtests' evidence."""
 
+import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,21 +12,24 @@ from markupsafe import Markup
 from oilcast.backtesting.outputs import Outputs
 from oilcast.context import Context
 from oilcast.errors import OilcastError
-from oilcast.production.live import LiveModel
+from oilcast.production.live import LiveOptions, LiveTask
 from oilcast.production.monitoring.checks import CheckResult
 from oilcast.production.monitoring.ledger import list_ledger_files
-from oilcast.production.monitoring.monitor import run_checks
 from oilcast.production.promotion.evidence import StoredBacktests
-from oilcast.reporting.page import Paragraphs, RequestForm, Section, render_page, render_sections
-from oilcast.reporting.sections.book import build_budget_section, build_risk_section
-from oilcast.reporting.sections.outlook import build_workbook
+from oilcast.reporting.export import to_workbook
+from oilcast.reporting.page import Notes, Section, render_page, render_sections
+from oilcast.reporting.sections.book import build_risk_section, build_value_section
+from oilcast.reporting.sections.budget import build_budget_section
+from oilcast.reporting.sections.comparison import ResultComparison
+from oilcast.reporting.sections.outlook import build_forecast_sheets
 from oilcast.reporting.tables import format_date
 from oilcast.risk.book.position import Book
-from oilcast.risk.book.reader import read_positions
-from oilcast.risk.budget import compute_budget
-from oilcast.risk.var.portfolio import compute_risk
 from oilcast.runtime.files import hash_values, write_atomic
+from oilcast.services.book_input import read_book
+from oilcast.services.budget import compute_budget
 from oilcast.services.forecast import ForecastRequest, compute_forecast
+from oilcast.services.loaded_request import LoadedRequest
+from oilcast.services.monitor import run_monitor
 from oilcast.services.report.evidence import (
     RealTimeRecord,
     build_evidence_sections,
@@ -33,86 +37,81 @@ from oilcast.services.report.evidence import (
     load_real_time_records,
 )
 from oilcast.services.report.outlook import FAN_HORIZONS, MarketForecast, build_outlook, forecast_markets
-from oilcast.simulation.scenarios import Scenario, parse_scenarios
+from oilcast.services.risk import measure_risk
+from oilcast.services.value import value_book
 from oilcast.tracking.store import Store
 
 TITLE = "Oil price outlook"
 POSITIONS_FILES = ("positions.csv", "positions.xlsx")
 EXPERIMENT = "reports"
 MAX_ALARMS = 4  # for a market, so that the forecast stays on the first screen
+BOOK_SECTIONS = (
+    ("The book's value", value_book, build_value_section),
+    ("The book's risk", measure_risk, build_risk_section),
+    ("The hedged budget", compute_budget, build_budget_section),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """The page's inputs. It renders once what no uploaded book or scenario changes."""
-
     context: Context
     forecasts: Mapping[str, MarketForecast]
     evidence: Mapping[str, StoredBacktests]
     findings: Sequence[CheckResult]  # the monitor's
+    as_of: dt.date | None = None
 
     @classmethod
-    def from_context(cls, context: Context, findings: Sequence[CheckResult] | None = None) -> Report:
-        """From the present champions. Without `findings`, the monitor runs here."""
-        evidence = list_evidence(context)
-        forecasts = forecast_markets(context, evidence)
-        return cls(context, forecasts, evidence, _run_monitor(context) if findings is None else findings)
+    def from_context(
+        cls, context: Context, findings: Sequence[CheckResult] | None = None, as_of: dt.date | None = None
+    ) -> Report:
+        """From the present champions. Without `findings`, the monitor runs here.
+
+        With `as_of`, it has no backtests or alarms, since they hold later data.
+        """
+        evidence = {} if as_of else list_evidence(context)
+        if findings is None:
+            findings = [] if as_of else _run_monitor(context)
+        return cls(context, forecast_markets(context, evidence, as_of), evidence, findings, as_of)
 
     @property
-    def models(self) -> dict[str, LiveModel]:
-        return {market: forecast.model for market, forecast in self.forecasts.items()}
+    def tasks(self) -> list[LiveTask]:
+        return [task for forecast in self.forecasts.values() for task in forecast.tasks]
 
     @property
     def data_ends(self) -> dict[str, str]:
         return {market: format_date(item.table["origin"].max()) for market, item in self.forecasts.items()}
 
     def render_html(
-        self,
-        positions: Book | None = None,
-        scenarios: Sequence[str] = (),
-        *,
-        form: RequestForm | None = None,
-        with_book: bool = True,
+        self, book: Book | None = None, scenarios: Sequence[str] = (), with_book: bool = True
     ) -> str:
-        """`positions` replaces the workspace's positions file. `form` posts them to the page's URL."""
-        parsed_scenarios = parse_scenarios(scenarios)
-        outlook, workbook = self._render_outlook(scenarios) if scenarios else self._default_outlook
-        sections: list[Section | Markup] = [Section("", [[form]]), outlook] if form else [outlook]
-        if positions or scenarios:
-            sections += _build_book_sections(self, positions, parsed_scenarios)
-        elif with_book:
-            sections.append(self._default_book)
+        """`book` replaces the workspace's positions file."""
+        outlook, table = self.render_outlook(scenarios)
         return render_page(
             TITLE,
-            [*sections, *self._evidence_sections],
+            [
+                outlook,
+                *(self._build_book_sections(book, scenarios) if with_book else ()),
+                *self.evidence_sections,
+            ],
             data_ends=self.data_ends,
-            workbook=workbook,
+            workbook=to_workbook(build_forecast_sheets(table)),
             cache=self.context.cache,
         )
+
+    @cached_property
+    def evidence_sections(self) -> list[Markup]:
+        return build_evidence_sections(self.context, self.evidence, self.forecasts, self._real_time_records)
 
     @cached_property
     def _real_time_records(self) -> dict[str, RealTimeRecord]:
         return load_real_time_records(self.context, self.evidence, self.forecasts)
 
-    @cached_property
-    def _evidence_sections(self) -> list[Markup]:
-        return build_evidence_sections(self.context, self.evidence, self.forecasts, self._real_time_records)
-
-    @cached_property
-    def _default_book(self) -> Markup:
-        return render_sections(_build_book_sections(self, None, ()))
-
-    @cached_property
-    def _default_outlook(self) -> tuple[Markup, bytes]:
-        return self._render_outlook(())
-
-    def _render_outlook(self, scenarios: Sequence[str]) -> tuple[Markup, bytes]:
-        """Every market's first screen, and the workbook."""
+    def render_outlook(self, scenarios: Sequence[str]) -> tuple[Markup, pd.DataFrame]:
+        """Every market's first screen, and the forecasts on it."""
         table = pd.concat([forecast.table for forecast in self.forecasts.values()], ignore_index=True)
         if scenarios:
-            tasks = [task for forecast in self.forecasts.values() for task in forecast.tasks]
-            request = ForecastRequest(horizons=FAN_HORIZONS, scenarios=scenarios)
-            table = compute_forecast(self.context, request, tasks).table
+            request = ForecastRequest(None, None, FAN_HORIZONS, LiveOptions(as_of=self.as_of), scenarios)
+            table = compute_forecast(self.context, request, self.tasks).table
         sections = []
         for market, forecast in self.forecasts.items():
             conditional = table[table["market"] == market] if scenarios else None
@@ -123,7 +122,26 @@ class Report:
                 warnings=[*self._describe_alarms(market), *outlook.warnings],
                 real_time_coverage=record.coverage_80 if record else None,
             ).build_sections()
-        return render_sections(sections), build_workbook(table)
+        return render_sections(sections), table
+
+    def _build_book_sections(self, book: Book | None, scenarios: Sequence[str]) -> list[Section]:
+        """An invalid positions file in the workspace is a warning, so that it cannot block the forecasts."""
+        try:
+            book = book or _read_workspace_book(self.context)
+        except OilcastError as error:
+            return [Section("The book", [[Notes([str(error)])]])]
+        if book is None:
+            return []
+        sections = []
+        for title, compute, build_section in BOOK_SECTIONS:
+            request = LoadedRequest(
+                self.context, book, scenarios=() if compute is value_book else scenarios, tasks=self.tasks
+            )
+            try:
+                sections.append(replace(build_section(ResultComparison(compute(request))), title=title))
+            except OilcastError as error:  # a book without future cash flows still has a risk
+                sections.append(Section(title, [[Notes([str(error)])]]))
+        return sections
 
     def _describe_alarms(self, market: str) -> list[str]:
         """The market's, and those that belong to no market, such as a driver's failed download."""
@@ -154,37 +172,17 @@ def save_report(
 
 def _run_monitor(context: Context) -> list[CheckResult]:
     try:
-        return run_checks(context) if list_ledger_files(context.require_workspace()) else []
+        return run_monitor(context) if list_ledger_files(context.require_workspace()) else []
     except OilcastError as error:
         return [CheckResult("monitor", "alarm", str(error))]
 
 
-def _build_book_sections(
-    report: Report, positions: Book | None, scenarios: Sequence[Scenario]
-) -> list[Section]:
-    """An invalid positions file in the workspace becomes a warning, so that it cannot block the forecasts."""
-    if positions is not None:
-        return _evaluate_book(report, positions, scenarios, "the uploaded file")
-    workspace = report.context.workspace
-    paths = [path for name in POSITIONS_FILES if workspace and (path := workspace.root / name).exists()]
-    try:
-        if len(paths) > 1:
-            raise OilcastError(f"The workspace has both {' and '.join(POSITIONS_FILES)}. Keep one.")
-        return _evaluate_book(report, read_positions(paths[0]), scenarios, paths[0].name) if paths else []
-    except OilcastError as error:
-        return [Section("The book's risk", [[Paragraphs("", [], [str(error)])]])]
-
-
-def _evaluate_book(report: Report, book: Book, scenarios: Sequence[Scenario], source: str) -> list[Section]:
-    models, seed = report.models, report.context.params.seed
-    risk_section = build_risk_section(compute_risk(models, book, scenarios=scenarios, seed=seed), source)
-    try:
-        return [
-            risk_section,
-            build_budget_section(compute_budget(models, book, scenarios=scenarios, seed=seed)),
-        ]
-    except OilcastError as error:  # a book without future cash flows still has a risk
-        return [risk_section, Section("The hedged budget", [], str(error))]
+def _read_workspace_book(context: Context) -> Book | None:
+    root = context.require_workspace().root
+    paths = [path for name in POSITIONS_FILES if (path := root / name).exists()]
+    if len(paths) > 1:
+        raise OilcastError(f"The workspace has both {' and '.join(POSITIONS_FILES)}. Keep one.")
+    return read_book(context, paths[0]) if paths else None
 
 
 def _publish_report(store: Store, report: Report) -> None:

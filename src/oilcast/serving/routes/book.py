@@ -1,102 +1,103 @@
-"""POST /risk and POST /budget."""
+"""The book commands as routes: POST /value, /pnl, /risk, /budget, /hedge and /collateral."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
-import pandas as pd
 from fastapi import FastAPI, Query, Request, Response
 
-from oilcast.errors import OilcastError
-from oilcast.production.live import list_model_notes
 from oilcast.reporting.export import to_json
-from oilcast.risk.book.reader import read_positions
-from oilcast.risk.budget import BudgetResult, compute_budget
-from oilcast.risk.var.portfolio import RiskResult, compute_risk
-from oilcast.serving.bodies import CSV, FORM, JSON, XLSX, get_media_type, parse_json, read_form
-from oilcast.serving.limits import WorkQueue
-from oilcast.serving.openapi import FILE_SCHEMA, build_form_schema, build_reference, describe_body
-from oilcast.serving.pool import ChampionPool, ServingState
-from oilcast.serving.schemas import (
-    BudgetOptions,
-    BudgetRequest,
-    BudgetResponse,
-    RiskOptions,
-    RiskRequest,
-    RiskResponse,
-)
-from oilcast.simulation.scenarios import list_required_markets, parse_scenarios
-
-FILE_BODIES = {CSV: FILE_SCHEMA, XLSX: FILE_SCHEMA, FORM: build_form_schema()}
+from oilcast.results import Result
+from oilcast.risk.hedging.policy import read_policy
+from oilcast.services.book import BookRequest
+from oilcast.services.budget import compute_budget
+from oilcast.services.collateral import compute_collateral
+from oilcast.services.hedge import optimize_hedge
+from oilcast.services.loaded_request import LoadedRequest
+from oilcast.services.pnl import explain_pnl
+from oilcast.services.risk import measure_risk
+from oilcast.services.value import value_book
+from oilcast.serving import book_schemas as schemas
+from oilcast.serving.bodies import JSON
+from oilcast.serving.book_bodies import describe_book_body, receive_book
+from oilcast.serving.champions import summarize_model
+from oilcast.serving.jobs import WorkQueue
+from oilcast.serving.pool import ChampionPool
 
 
 def add_routes(app: FastAPI, pool: ChampionPool, queue: WorkQueue) -> None:
-    async def handle_request(
-        request: Request, options: RiskOptions | BudgetOptions, schema: type[RiskRequest | BudgetRequest]
-    ) -> Response:
-        media_type = get_media_type(request, [JSON, *FILE_BODIES])
-        if media_type == JSON and request.query_params:
-            raise OilcastError("With a JSON body, options belong in the body and not in the query string.")
-        content = (await read_form(request))[0] if media_type == FORM else await request.body()
+    def add_route[Options: schemas.BookOptions](
+        name: str,
+        summary: str,
+        options_type: type[Options],
+        compute: Callable[[BookRequest, Options], Result],
+    ) -> None:
+        async def post_book(request: Request, query: Options) -> Response:
+            parse_book = await receive_book(request, query)
 
-        def compute_response() -> bytes:
-            if media_type != JSON:
-                return _evaluate_book(pool.state, content, options)
-            body = parse_json(content, schema)
-            return _evaluate_book(pool.state, body.positions, body)
+            def compute_response() -> bytes:
+                state = pool.state
+                book, options = parse_book(state.valid_context)
+                scenarios, shifts = getattr(options, "scenario", ()), getattr(options, "shift", ())
+                book_request = LoadedRequest(
+                    state.valid_context,
+                    book,
+                    options.as_of,
+                    options.currency,
+                    scenarios,
+                    shifts,
+                    tasks=state.tasks,
+                )
+                result = compute(book_request, options)
+                fields: dict[str, Any] = {
+                    "origin": result.inputs.date,
+                    "currency": result.inputs.currency,
+                    "confidence": getattr(options, "confidence", None),
+                    "champions": list(map(summarize_model, book_request.used_models.values())),
+                    "notes": [*state.errors, *result.notes],
+                }
+                return to_json(result.tables | fields)
 
-        return Response(await queue.run_job(compute_response), media_type=JSON)
+            return Response(await queue.run_while_connected(request, compute_response), media_type=JSON)
 
-    @app.post(
-        "/risk",
-        response_model=RiskResponse,
-        openapi_extra=describe_body({JSON: build_reference(RiskRequest)} | FILE_BODIES),
+        post_book.__annotations__["query"] = Annotated[options_type, Query()]  # ty: ignore[invalid-type-form]
+        app.post(
+            f"/{name}",
+            name=f"post_{name}",
+            summary=summary,
+            response_model=schemas.BookResponse,
+            openapi_extra=describe_book_body(options_type),
+        )(post_book)
+
+    add_route("value", "Value and Greeks", schemas.ValueOptions, lambda request, _: value_book(request))
+    add_route(
+        "pnl",
+        "The change in value, by cause",
+        schemas.PnlOptions,
+        lambda request, options: explain_pnl(request, options.start, options.end),
     )
-    async def post_risk(request: Request, options: Annotated[RiskOptions, Query()]) -> Response:
-        """VaR and expected shortfall of a book: JSON, or a positions file with the options in the query."""
-        return await handle_request(request, options, RiskRequest)
-
-    @app.post(
-        "/budget",
-        response_model=BudgetResponse,
-        openapi_extra=describe_body({JSON: build_reference(BudgetRequest)} | FILE_BODIES),
+    add_route(
+        "risk",
+        "VaR, expected shortfall and past crises",
+        schemas.RiskOptions,
+        lambda request, options: measure_risk(request, options.horizon, options.confidence),
     )
-    async def post_budget(request: Request, options: Annotated[BudgetOptions, Query()]) -> Response:
-        """Cash flows with and without the hedges: JSON, or a positions file with the options in the query."""
-        return await handle_request(request, options, BudgetRequest)
-
-
-def _evaluate_book(
-    state: ServingState, positions: bytes | list[dict[str, Any]], options: RiskOptions | BudgetOptions
-) -> bytes:
-    book, scenarios = read_positions(positions), parse_scenarios(options.scenario)
-    book.validate_markets(list(dict.fromkeys(market for market, _ in state.champions)))
-    hedge_markets = options.hedge if isinstance(options, BudgetOptions) else []
-    markets = list_required_markets([*book.markets, *hedge_markets], scenarios)
-    champions = [state.select_champion(market) for market in markets]
-    models = {champion.model.market: champion.model for champion in champions}
-    shared_options: dict[str, Any] = {
-        "confidence": options.confidence,
-        "scenarios": scenarios,
-        "seed": state.context.params.seed,
-    }
-    result: RiskResult | BudgetResult
-    if isinstance(options, RiskOptions):
-        result = compute_risk(models, book, horizons=options.horizon, **shared_options)
-        tables = {"risk": result.table, "crises": result.crises}
-    else:
-        result = compute_budget(models, book, hedge_markets=hedge_markets, **shared_options)
-        tables = {"budget": result.table, "hedges": result.hedges}
-    return to_json(
-        dict(
-            **tables,
-            origin=pd.Timestamp(result.origin).date(),
-            confidence=result.confidence,
-            currency="usd",
-            champions=[champion.summary for champion in champions],
-            notes=[
-                *state.errors,
-                *state.valid_context.snapshot.notes,
-                *result.notes,
-                *list_model_notes(state.context, models.values()),
-            ],
-        )
+    add_route(
+        "budget",
+        "Cash flows with and without the hedges",
+        schemas.BudgetOptions,
+        lambda request, options: compute_budget(request, options.confidence, options.mean, options.hedge),
+    )
+    add_route(
+        "collateral",
+        "Collateral by counterparty, now and at its peak",
+        schemas.CollateralOptions,
+        lambda request, options: compute_collateral(request, options.confidence),
+    )
+    add_route(
+        "hedge",
+        "The trades to add, with the budget before and after",
+        schemas.HedgeOptions,
+        lambda request, options: optimize_hedge(
+            request, read_policy(options.policy), options.hedge, options.confidence, options.mean
+        ),
     )

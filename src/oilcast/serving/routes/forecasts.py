@@ -10,16 +10,16 @@ import pandas as pd
 from fastapi import FastAPI, Path, Query, Request, Response
 
 from oilcast.forecasting.targets import LiveSampling
-from oilcast.production.live import LiveOptions
+from oilcast.production.live import LiveOptions, LiveTask
 from oilcast.reporting.export import to_json
 from oilcast.risk.measures import compute_risk_columns, validate_confidence
 from oilcast.services.forecast import ForecastRequest, compute_forecast
 from oilcast.serving.bodies import CSV, JSON, get_media_type, parse_invocation
-from oilcast.serving.champions import Champion
-from oilcast.serving.limits import WorkQueue
+from oilcast.serving.champions import Champion, load_market_champions
+from oilcast.serving.jobs import WorkQueue
 from oilcast.serving.openapi import build_reference, describe_body
 from oilcast.serving.pool import ChampionPool, ServingState
-from oilcast.serving.schemas import ForecastQuery, ForecastResponse, Invocation, InvocationQuery
+from oilcast.serving.schemas import ForecastQuery, ForecastResponse, Invocation, InvocationQuery, VersionQuery
 from oilcast.serving.settings import ServerSettings
 
 MAX_CACHED_RESPONSES = 256
@@ -47,9 +47,11 @@ def add_routes(
         """The champion's forecast from the workspace's newest data."""
         state = pool.state
         champion = state.select_champion(market, sampling, status=404)
+        compute = partial(_forecast_latest, state, champion, query)
+        if query.selector != "champion":  # never cached: the state does not follow other aliases
+            return Response(await simulation_queue.run_job(compute), media_type=JSON)
         queue = simulation_queue if query.scenario or query.touch is not None else forecast_queue
-        key = (champion, request.scope["query_string"])
-        return await _get_response(state, key, queue, partial(_forecast_latest, state, champion, query))
+        return await _get_response(state, (champion, request.scope["query_string"]), queue, compute)
 
     @app.post(
         "/invocations",
@@ -62,7 +64,9 @@ def add_routes(
         state = pool.state
         champion = state.select_champion(query.market or default_market, query.sampling or settings.sampling)
         key = (champion, media_type, body) if len(body) <= MAX_CACHED_BODY_BYTES else None
-        compute = partial(_forecast_invocation, state, champion, body, media_type)
+        compute = partial(_forecast_invocation, state, champion, query, body, media_type)
+        if query.selector != "champion":
+            return Response(await simulation_queue.run_job(compute), media_type=JSON)
         return await _get_response(state, key, forecast_queue, compute)
 
 
@@ -79,19 +83,32 @@ async def _get_response(
     return Response(content, media_type=JSON)
 
 
+def _select_version(champion: Champion, query: VersionQuery) -> Champion:
+    if query.selector == "champion":
+        return champion
+    return load_market_champions(champion.context, champion.model.market, champion.sampling, query.selector)[
+        0
+    ]
+
+
 def _forecast_latest(state: ServingState, champion: Champion, query: ForecastQuery) -> bytes:
     market = champion.model.market
     options = LiveOptions(prices={} if query.price is None else {market: query.price})
     measures = query.model_dump(include={"confidence", "barrels", "above", "below", "touch"})
     request = ForecastRequest(market, champion.sampling, query.horizon, options, query.scenario, **measures)
-    forecast = compute_forecast(champion.context, request, state.tasks)
+    # Other markets' champions are needed only for a scenario on them.
+    tasks = [task for task in state.tasks if task.model.market != market]
+    tasks.append(LiveTask(_select_version(champion, query).model, champion.sampling))
+    forecast = compute_forecast(champion.context, request, tasks)
     return to_json({"predictions": forecast.table, "notes": [*state.errors, *forecast.notes]})
 
 
-def _forecast_invocation(state: ServingState, champion: Champion, body: bytes, media_type: str) -> bytes:
+def _forecast_invocation(
+    state: ServingState, champion: Champion, query: VersionQuery, body: bytes, media_type: str
+) -> bytes:
     columns, params = parse_invocation(body, media_type)
     validate_confidence(params.confidence)
-    table, notes = champion.forecast_request(columns, params.extend)
+    table, notes = _select_version(champion, query).forecast_request(columns, params.extend)
     table |= compute_risk_columns(table, state.context.today, params.confidence)
     return to_json({"predictions": _transpose_columns(table), "notes": [*state.errors, *notes]})
 
