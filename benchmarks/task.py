@@ -80,7 +80,7 @@ def create_walk_forward_task(data_directory: Path, last_year: int) -> Task:
 @dataclass(frozen=True)
 class SweepResult:
     quantiles: np.ndarray  # the best trial's forecasts
-    completion_times: list[float]  # of the trials, from time.perf_counter
+    completion_times: list[float]  # of the trials, in seconds
 
     @property
     def trials_per_second(self) -> float:

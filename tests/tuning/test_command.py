@@ -64,7 +64,7 @@ class Constant(api.Model):
 PYTHON, SHAPE = sys.executable, np.linspace(-1.7, 1.7, len(api.LEVELS))
 returns = np.random.default_rng(0).normal(0, 0.01, 4200)
 prices = pd.DataFrame({"wti": 60 * np.cumprod(1 + returns)}, pd.bdate_range("2005-01-03", periods=4200))
-(sweep,) = api.tune(Constant, data=prices, sampler="grid", folds=1, parallel=1)
+(sweep,) = api.tune(Constant, data=prices, sampler="grid", folds=1, parallel=1, cpus=0.5)
 print(sweep["best"], [trial["error"] for trial in sweep.trials])
 """
 
@@ -103,7 +103,8 @@ def workspace(tmp_path_factory):
 
 def test_sweep_resumes_after_an_interrupt_and_is_published_to_a_new_store(workspace, tmp_path):
     context = create_context(directory=workspace)
-    with subprocess.Popen(["oilcast", "tune"], cwd=workspace, stderr=subprocess.PIPE, text=True) as process:
+    command = ["oilcast", "tune", "--cpus", "0.9"]  # a resource request selects Ray
+    with subprocess.Popen(command, cwd=workspace, stderr=subprocess.PIPE, text=True) as process:
         first_log = "".join(process.stderr.readline() for _ in range(3))
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
@@ -114,7 +115,8 @@ def test_sweep_resumes_after_an_interrupt_and_is_published_to_a_new_store(worksp
     store = Store(context.workspace)
     assert {run.info.status for run in list_runs(store)} == {"FINISHED", "KILLED"}
 
-    output, second_log, _ = run_oilcast(workspace, "tune")
+    output, second_log, packages = run_oilcast(workspace, "tune")
+    assert "ray" not in packages
     assert sorted(re.findall(r"trial (\d+), CRPS", first_log + second_log)) == list("012345678")
     cached_output, cached_log, packages = run_oilcast(workspace, "tune")
     assert cached_output == output and "trial" not in cached_log and not packages & {"ray", "torch", "mlflow"}
@@ -156,11 +158,6 @@ def test_sweep_resumes_after_an_interrupt_and_is_published_to_a_new_store(worksp
     assert api.crps(table).mean() == pytest.approx(best["loss"], rel=1e-5)
 
 
-def test_stage_of_a_model_without_trials_imports_no_pandas(workspace):
-    assert not run_oilcast(workspace, "tune", "--model", "garch", "--save")[2] & {"numpy", "pandas"}
-    assert (workspace / "outputs" / "tune" / "garch.json").read_text() == "{}\n"
-
-
 def test_notebook_class_is_tuned_on_a_data_frame_under_uv_run_with_a_space_in_the_path(tmp_path):
     (tmp_path / "mon env").symlink_to(sys.prefix)
     (tmp_path / "notebook.py").write_text(NOTEBOOK)
@@ -181,7 +178,6 @@ def test_notebook_class_is_tuned_on_a_data_frame_under_uv_run_with_a_space_in_th
         ("--market brent", "Add older prices"),
         ("--sampler bayes", "'gp', 'tpe'"),
         ("--trials 5000", "trials=5000 is out of range; expected 1 to 1000"),
-        ("--model slow --save --trials 3", "params.yaml"),
         ("--trials 20 --address ray://127.0.0.1:{port}", "HOST:PORT"),
         ("--trials 20 --address 127.0.0.1:{port}", "No Ray cluster responds"),
     ],

@@ -54,7 +54,7 @@ def test_search_depends_only_on_data_before_the_cutoff():
 def test_network_reports_each_epoch_of_the_first_fold():
     search, curve = make_search("student_lstm", settings={"epochs": 3, "hidden": 4}), []
     search.objective(search.defaults, curve.append)
-    assert len(curve) == 3 and search.gpu and not make_search().gpu
+    assert [epoch.index for epoch in curve] == [0, 1, 2] and search.gpu and not make_search().gpu
     assert "hidden" not in search.space  # fixed in params.yaml
 
 

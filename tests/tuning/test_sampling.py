@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from oilcast.params.tuning import Range, TuneParams
 from oilcast.tuning.search import Search, best_of
 from oilcast.tuning.space import is_in_space, list_grid_points
+from oilcast.tuning.trials import Outcome
 
 QUADRATIC_SPACE = {"x": Range(low=-5.0, high=5.0), "rate": Range(low=1e-4, high=1.0, log=True)}
 QUADRATIC_DEFAULTS = {"x": 0.0, "rate": 0.1}
@@ -17,10 +18,10 @@ def compute_quadratic_loss(settings):
     return (settings["x"] - 2) ** 2 + (math.log10(settings["rate"]) + 3) ** 2
 
 
-def run_without_ray(space, defaults, trial_count, loss=lambda settings: 1.0, seed=0, **tune):
+def run_without_ray(space, defaults, trial_count, loss=lambda settings: 1.0, seed=0, batch_size=1, **tune):
     journal = Search(loss, space, defaults, trial_count, seed, TuneParams(**tune), "test").load_journal()
-    while (number := journal.start_trial()) is not None:
-        journal.record_trial(number, {"status": "finished", "loss": loss(journal.running[number])})
+    while batch := journal.suggest_trials(batch_size):
+        journal.record_outcomes({number: Outcome("finished", loss(batch[number])) for number in batch})
     return journal
 
 
@@ -50,6 +51,19 @@ def test_default_budget_has_more_guided_than_random_trials(parallel):
         *["guided"] * 8,
     ]
     assert all(4 <= sampler.count_required_results(number) <= number for number in range(4, 12))
+
+
+@pytest.mark.parametrize("batch_size", [2, 3, 5])
+def test_batch_size_changes_no_trial(batch_size):
+    arguments = QUADRATIC_SPACE, QUADRATIC_DEFAULTS, 16, compute_quadratic_loss
+    single, batched = (
+        [
+            trial["settings"]
+            for trial in run_without_ray(*arguments, 0, size, sampler="tpe", parallel=5).trials
+        ]
+        for size in (1, batch_size)
+    )
+    assert batched == single and len(single) == 16
 
 
 def test_grid_search_visits_each_point_once_after_the_defaults():

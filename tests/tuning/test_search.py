@@ -1,20 +1,29 @@
 """Searches on one local Ray with two logical GPUs. Objectives are closures, which Ray serializes by value."""
 
+import datetime as dt
 import os
 import signal
 import time
 from dataclasses import replace
 from ipaddress import ip_address
+from pathlib import Path
 
 import psutil
 import pytest
+from simulated import PARAMS, simulate_oil_markets
 
+from oilcast.data.snapshot import Snapshot
 from oilcast.errors import FitError, OilcastError
 from oilcast.forecasting.cache import Cache
+from oilcast.forecasting.specification import ModelSpec
+from oilcast.models.epochs import Epoch
 from oilcast.params import load_params
+from oilcast.params.forecasting import BacktestParams
 from oilcast.params.tuning import ComputeParams, Range, TuneParams
 from oilcast.runtime.executors import run_parallel
+from oilcast.tuning import local
 from oilcast.tuning.cluster import MAX_RETRIES, Cluster, open_executor
+from oilcast.tuning.objective import create_search
 from oilcast.tuning.search import Search, best_of, run_searches
 
 
@@ -51,7 +60,17 @@ def test_local_instance_listens_only_on_loopback(cluster):
     assert hosts and all(host.is_loopback for host in hosts), hosts
 
 
-def test_trials_are_independent_of_timing_and_interruption_and_reuse_workers(cluster, tmp_path):
+@pytest.fixture(autouse=True)
+def limit_cores(monkeypatch):
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 2)
+
+
+@pytest.fixture(params=["ray", "forks"])
+def backend(request, cluster):
+    return cluster if request.param == "ray" else None
+
+
+def test_trials_are_independent_of_timing_and_interruption_and_reuse_workers(backend, tmp_path):
     def make_delayed_search(delays_low_values):
         def compute_loss(settings, report):
             time.sleep(0.2 * (delays_low_values == (settings["x"] < 0.5)))
@@ -65,10 +84,10 @@ def test_trials_are_independent_of_timing_and_interruption_and_reuse_workers(clu
 
     cached = replace(make_delayed_search(True), cache=Cache(tmp_path))
     with pytest.raises(InterruptedError):
-        run_searches([cached], cluster, interrupt_search)
+        run_searches([cached], backend, interrupt_search)
     saved_numbers, new_trials = set(cached.load_journal().finished), []
     resumed, uninterrupted = run_searches(
-        [cached, make_delayed_search(False)], cluster, lambda *arguments: new_trials.append(arguments)
+        [cached, make_delayed_search(False)], backend, lambda *arguments: new_trials.append(arguments)
     )
 
     assert list_outcomes(resumed) == list_outcomes(uninterrupted) and resumed[0]["settings"] == {"x": 0.9}
@@ -84,7 +103,7 @@ def test_trials_are_independent_of_timing_and_interruption_and_reuse_workers(clu
         assert replace(cached, **change).load_journal().finished == {}
 
 
-def test_failures_are_recorded_and_dead_workers_are_replaced(cluster, tmp_path):
+def test_failures_are_recorded_and_dead_workers_are_replaced(backend, tmp_path):
     def compute_loss(settings, report):
         behavior = settings["x"]
         with (tmp_path / str(behavior)).open("a") as log:
@@ -100,7 +119,7 @@ def test_failures_are_recorded_and_dead_workers_are_replaced(cluster, tmp_path):
 
     mixed = make_search(compute_loss, 9, {"x": ["raises", "nan", "dies once", "always dies"]})
     failing = replace(make_search(lambda *_: float("inf"), 5), cache=Cache(tmp_path / "cache"))
-    mixed_trials, failed_trials = run_searches([mixed, failing], cluster, kill_idle_worker)
+    mixed_trials, failed_trials = run_searches([mixed, failing], backend, kill_idle_worker)
 
     trials = {trial["settings"]["x"]: trial for trial in mixed_trials}
     assert trials[0.9]["status"] == trials["dies once"]["status"] == "finished"
@@ -112,6 +131,56 @@ def test_failures_are_recorded_and_dead_workers_are_replaced(cluster, tmp_path):
     assert attempt_counts == {0.9: 1, "raises": 1, "nan": 1, "dies once": 2}
     assert len(failed_trials) == 5 and best_of(failed_trials) is None
     assert failing.load_journal().finished == {}
+
+
+def test_ray_forks_and_one_process_give_the_same_network_trials(cluster, monkeypatch):
+    series = simulate_oil_markets(1500)
+    tune = TuneParams(folds=2, parallel=4)
+    params = PARAMS.model_copy(update={"backtest": BacktestParams(start=dt.date(2016, 1, 1)), "tune": tune})
+    model_spec = ModelSpec.from_params("student_lstm", "wti", series, params, {"epochs": 2, "window": 4})
+    search = create_search(model_spec, model_spec.build_history(Snapshot(series)), params, 8, Cache())
+
+    def list_results(backend):
+        (trials,) = run_searches([search], backend)
+        assert len({trial["start_time"] for trial in trials}) < len(trials)  # some shared a batch
+        return [(trial["settings"], trial["loss"], trial["curves"]) for trial in trials]
+
+    expected = list_results(cluster)
+    assert all(loss and len(curves["train"]) == 2 for _, loss, curves in expected)
+    assert list_results(None) == expected
+    monkeypatch.setattr(local, "can_fork", lambda: False)
+    assert list_results(None) == expected
+
+
+def test_epochs_arrive_while_a_trial_runs_and_its_times_are_true(backend, tmp_path):
+    def train_model(settings, report):
+        start_time = time.time()
+        while not (tmp_path / "received").exists():
+            report(Epoch(0, {"validation": 2.0, "accuracy": 0.5}))
+            time.sleep(0.05)
+        return {"loss": 1.0, "start": start_time, "end": time.time()}
+
+    def record_progress(index, trial, epoch):
+        events.append((trial["status"], epoch and epoch.metrics))
+        if epoch:
+            (tmp_path / "received").touch()
+
+    events = []
+    ((trial,),) = run_searches([make_search(train_model, 1)], backend, on_progress=record_progress)
+    assert events[:2] == [("running", None), ("running", {"validation": 2.0, "accuracy": 0.5})]
+    assert trial["start_time"] <= trial["metrics"]["start"] < trial["metrics"]["end"] <= trial["end_time"]
+    assert set(trial["curves"]["accuracy"]) == {0.5}
+
+
+def test_trials_and_jobs_read_files_relative_to_the_working_directory(cluster, tmp_path, monkeypatch):
+    def read_loss(settings, report):
+        return float(Path(f"{settings['x']}.txt").read_text())
+
+    monkeypatch.chdir(tmp_path)
+    Path("0.9.txt").write_text("3")
+    ((found, missing),) = run_searches([make_search(read_loss, 2, {"x": ["absent"]})], cluster)
+    assert found["loss"] == 3 and "FileNotFoundError" in missing["error"] and "absent.txt" in missing["error"]
+    assert list(cluster.run_jobs([Path("0.9.txt").read_text])) == ["3"]
 
 
 def test_asha_stops_weak_trials_and_a_timeout_ends_a_search(cluster, tmp_path):

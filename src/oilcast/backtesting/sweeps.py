@@ -71,7 +71,12 @@ class Sweep:
         return vars(self)[name]
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        """Omits the trials' times, so that a repeated search gives the same file."""
+        values = asdict(self)
+        for trial in values["trials"]:
+            trial.pop("start_time", None)
+            trial.pop("end_time", None)
+        return values
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
@@ -81,9 +86,11 @@ class Sweep:
 class SweepListener(Protocol):
     """Receives a sweep's progress in the process that started it. A trial that is retried starts again."""
 
-    def start_trial(self, sweep: Sweep, trial: Trial) -> None: ...
+    def start_trial(self, sweep: Sweep, trial: Trial) -> None:
+        return
 
-    def record_epoch(self, sweep: Sweep, number: int, epoch: Epoch) -> None: ...
+    def record_epoch(self, sweep: Sweep, number: int, epoch: Epoch) -> None:
+        return
 
     def finish_trial(self, sweep: Sweep, trial: Trial) -> None: ...
 

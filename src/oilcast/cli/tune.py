@@ -1,7 +1,6 @@
 """`oilcast tune`"""
 
 import json
-import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -33,24 +32,11 @@ def tune(
     address: Annotated[str | None, typer.Option(description="A Ray cluster's head, as HOST:PORT.")] = None,
     cpus: Annotated[float | None, typer.Option(description="CPUs per trial.")] = None,
     gpus: Annotated[float | None, typer.Option(description="GPUs per trial; may be a fraction.")] = None,
-    save: Annotated[
-        bool, typer.Option("--save", description="Run as the pipeline's stage for --model.")
-    ] = False,
 ) -> None:
     """Search for a model's settings, on data before the backtest."""
     options: dict[str, Any] = {"market": market, "trials": trials, "data": data, "seconds": seconds}
     options |= {"sampler": sampler, "folds": folds, "parallel": parallel, "asha": asha}
     options |= {"cpus": cpus, "gpus": gpus}
-    if save:
-        from oilcast.environment import create_context
-        from oilcast.pipeline.tune import save_sweeps
-
-        if not model or any(value is not None for value in options.values()):
-            raise OilcastError("--save requires --model, and reads all other options from params.yaml.")
-        if address:
-            os.environ["RAY_ADDRESS"] = address
-        save_sweeps(create_context(), model)
-        return
     from oilcast import api
 
     sweeps = api.tune(model, address=address, **options)

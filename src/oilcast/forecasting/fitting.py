@@ -1,7 +1,7 @@
 """Fits, singly or with their networks trained as one batch."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -43,7 +43,7 @@ class FitRequest:
             model.fit(self.training, self.steps)
 
     @contextmanager
-    def wrap_errors(self) -> Iterator[None]:
+    def wrap_errors(self) -> Generator[None]:
         with wrap_model_errors(self.model_spec, f"fitting on data to {self.training.dates[-1]}"):
             yield
 
@@ -101,7 +101,7 @@ def create_fit_jobs(requests: Sequence[FitRequest]) -> list[Job]:
 
 
 @contextmanager
-def wrap_model_errors(model_spec: ModelSpec, operation: str) -> Iterator[None]:
+def wrap_model_errors(model_spec: ModelSpec, operation: str) -> Generator[None]:
     """Raise any exception or convergence warning from a model as a FitError that names the model."""
     try:
         with warnings.catch_warnings(record=True) as caught:

@@ -1,11 +1,12 @@
 """Hyperparameter searches: on demand, and as a pipeline stage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from oilcast.backtesting.outputs import Outputs
-from oilcast.backtesting.sweeps import Sweep, Trial
+from oilcast.backtesting.sweeps import Sweep, SweepListener
 from oilcast.context import Context
 from oilcast.errors import OilcastError, ShortHistoryError, suggest_name
 from oilcast.models.catalog import find_user_code, get_import_path
@@ -16,26 +17,27 @@ from oilcast.runtime.files import write_json
 if TYPE_CHECKING:
     from oilcast.features.history import History
     from oilcast.models.base import Model
-
-type TrialCallback = Callable[[Sweep, Trial], None]
+    from oilcast.tracking.sweeps import SweepTracker
 
 DEFAULT_TRIALS = 12
 MAX_TRIALS = 1000
 
 
-def save_sweeps(context: Context, model: str | None = None) -> None:
-    """Write outputs/tune/MODEL.json for `model`, or for every model with one start of Ray."""
-    outputs, params = Outputs(context.require_workspace()), context.params
-    names = [model] if model else list(params.models)
+def save_sweeps(context: Context) -> None:
+    """Write outputs/tune/MODEL.json for every model, with one start of Ray."""
+    outputs, names = Outputs(context.require_workspace()), list(context.params.models)
     for name in names:
-        get_import_path(name, params)  # rejects an unknown name
+        get_import_path(name, context.params)  # rejects an unknown name
     sweeps = []
-    if budgets := {name: trials for name in names if (trials := _get_trial_count(context, name))}:
+    if budgets := [(name, trials) for name in names if (trials := _get_trial_count(context, name))]:
         histories = [history for history in outputs.read_histories().values() if history.frequency == "daily"]
-        sweeps = _run_model_sweeps(context, list(budgets.items()), histories)
+        sweeps = _run_model_sweeps(context, budgets, histories, force_ray=True)
     for name in names:
-        by_market = {sweep.market: sweep.to_dict() for sweep in sweeps if sweep.model == name}
-        write_json(outputs.get_sweep_file(name), by_market)
+        own = [sweep for sweep in sweeps if sweep.model == name]
+        write_json(outputs.get_sweep_file(name), {sweep.market: sweep.to_dict() for sweep in own})
+        if trial_count := sum(len(sweep.trials) for sweep in own):
+            markets = ", ".join(sweep.market for sweep in own if sweep.trials)
+            print_note(f"{name}: {trial_count} trials on {markets}")
 
 
 def tune_models(
@@ -44,32 +46,17 @@ def tune_models(
     market: str | None = None,
     trials: int | None = None,
     address: str | None = None,
-    on_trial: TrialCallback = lambda sweep, trial: None,
 ) -> list[Sweep]:
     """Search on the context's data. On a workspace's own data, each trial becomes an MLflow run."""
+    from oilcast.tuning.sweeps import TrialPrinter
+
     models = [model] if model else [name for name, entry in context.params.models.items() if entry.trials]
     if not models:
         raise OilcastError("No model in params.yaml has trials. Select one with --model.")
     if trials is not None and trials < 1:
         raise OilcastError(f"trials={trials} is out of range; expected 1 to {MAX_TRIALS}.")
     budgets = [(name, trials or _get_trial_count(context, name) or DEFAULT_TRIALS) for name in models]
-    histories = _select_histories(context, market)
-    if context.data is not None:
-        return _run_model_sweeps(context, budgets, histories, address, on_trial)
-    from oilcast.reporting.plots import render_sweep_plots
-    from oilcast.tracking.store import Store
-    from oilcast.tracking.sweeps import SweepTracker
-
-    tracker = SweepTracker(Store(context.require_workspace()), render_sweep_plots)
-
-    def track_trial(sweep: Sweep, trial: Trial) -> None:
-        tracker.log_trial(sweep, trial)
-        on_trial(sweep, trial)
-
-    sweeps = _run_model_sweeps(context, budgets, histories, address, track_trial)
-    for sweep in sweeps:
-        tracker.log_sweep(sweep)
-    return sweeps
+    return _run_model_sweeps(context, budgets, _select_histories(context, market), address, [TrialPrinter()])
 
 
 def _get_trial_count(context: Context, model: str | type[Model]) -> int:
@@ -89,17 +76,30 @@ def _select_histories(context: Context, market: str | None) -> list[History]:
     return daily
 
 
+def _open_tracker(context: Context, histories: Sequence[History]) -> SweepTracker | nullcontext[None]:
+    if context.data is not None:
+        return nullcontext()
+    from oilcast.reporting.plots import render_sweep_plots
+    from oilcast.tracking.store import Store
+    from oilcast.tracking.sweeps import SweepTracker
+
+    by_market = {history.market: history for history in histories}
+    return SweepTracker(Store(context.require_workspace()), render_sweep_plots, by_market.__getitem__)
+
+
 def _run_model_sweeps(
     context: Context,
     budgets: Sequence[tuple[str | type[Model], int]],
     histories: Sequence[History],
     address: str | None = None,
-    on_trial: TrialCallback | None = None,
+    listeners: Sequence[SweepListener] = (),
+    force_ray: bool = False,
 ) -> list[Sweep]:
     """Return a Sweep for each model and market, including those that cannot be tuned."""
     from oilcast.forecasting.specification import ModelSpec
     from oilcast.tuning.cluster import Cluster
     from oilcast.tuning.objective import create_search, select_folds
+    from oilcast.tuning.search import needs_ray
     from oilcast.tuning.sweeps import run_sweeps
 
     params, sweeps, requests, code_paths = context.params, {}, [], []
@@ -107,20 +107,31 @@ def _run_model_sweeps(
         if trials > MAX_TRIALS:
             raise OilcastError(f"trials={trials} is out of range; expected 1 to {MAX_TRIALS}.")
         for history in histories:
-            spec = ModelSpec.from_params(model, history.market, [history.market, *history.published], params)
-            fixed = params.models.get(spec.model, ModelParams()).settings
-            sweeps[spec.model, spec.market] = sweep = Sweep(
-                spec.model, spec.market, history.frequency, fixed=fixed
+            model_spec = ModelSpec.from_params(
+                model, history.market, [history.market, *history.published.columns], params
+            )
+            fixed = params.models.get(model_spec.model, ModelParams()).settings
+            sweeps[model_spec.model, model_spec.market] = sweep = Sweep(
+                model_spec.model, model_spec.market, history.frequency, fixed=fixed
             )
             try:
-                search = create_search(spec, history, params, trials, context.cache)
+                search = create_search(model_spec, history, params, trials, context.cache)
             except ShortHistoryError as error:
-                sweeps[spec.model, spec.market] = replace(sweep, reason=str(error))
+                sweeps[model_spec.model, model_spec.market] = replace(sweep, reason=str(error))
             else:
                 requests.append((replace(sweep, folds=select_folds(history, params)), search))
-                code_paths.append(find_user_code(spec.import_path))
-    with Cluster(params.compute, filter(None, code_paths), address) as cluster:
-        sweeps |= {(sweep.model, sweep.market): sweep for sweep in run_sweeps(requests, cluster, on_trial)}
+                code_paths.append(find_user_code(model_spec.import_path))
+    with (
+        _open_tracker(context, histories) as tracker,
+        Cluster(params.compute, filter(None, code_paths), address) as cluster,
+    ):
+        uses_ray = force_ray or needs_ray([search for _, search in requests], cluster)
+        for sweep in run_sweeps(
+            requests, cluster if uses_ray else None, [*filter(None, [tracker]), *listeners]
+        ):
+            sweeps[sweep.model, sweep.market] = sweep
+            if tracker:
+                tracker.log_sweep(sweep)
     for sweep in sweeps.values():
         if not sweep.is_tuned:
             print_note(f"{sweep.title}: not tuned, so the default settings apply. {sweep.reason}")

@@ -11,7 +11,8 @@ from oilcast.runtime.files import hash_path, hash_values
 from oilcast.studies.fits import FitResult, FitTask
 from oilcast.studies.protocol import SearchPlan, Settings
 from oilcast.tuning.objective import validate_space
-from oilcast.tuning.search import Report, Search
+from oilcast.tuning.search import Search
+from oilcast.tuning.trials import Report
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from oilcast.studies.protocol import SearchPlan, Settings, StudyProtocol
 from oilcast.studies.results import Claim, ResultKey
 from oilcast.studies.searches import build_search
 from oilcast.tuning.cluster import Cluster, open_executor
-from oilcast.tuning.sweeps import run_sweeps
+from oilcast.tuning.sweeps import TrialPrinter, run_sweeps
 
 DATE_TOLERANCE = pd.Timedelta(days=7)  # a sample may start or end on a holiday
 MIN_SAMPLE_SIZE = 200
@@ -103,7 +103,7 @@ class Study[Protocol: StudyProtocol]:
             trial_count = self.protocol.limit_count(plan.trials)
             requests.append((sweep, build_search(task, plan, trial_count, fold_count, self.context.cache)))
         with Cluster(self.context.params.compute) as cluster:
-            sweeps = dict(zip(plans, run_sweeps(requests, cluster), strict=True))
+            sweeps = dict(zip(plans, run_sweeps(requests, cluster, [TrialPrinter()]), strict=True))
         for sweep in sweeps.values():
             if not sweep.is_tuned:
                 raise OilcastError(f"The search for {sweep.label} has no result. {sweep.reason}")

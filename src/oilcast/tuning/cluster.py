@@ -11,8 +11,8 @@ import site
 import socket
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager, redirect_stdout
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from oilcast.errors import OilcastError
 from oilcast.params import Params
 from oilcast.params.tuning import ComputeParams
 from oilcast.runtime.executors import Executor, Job, run_parallel, run_serially
+from oilcast.runtime.failures import describe_error
 from oilcast.runtime.fingerprint import PACKAGE_DIRECTORY
 
 MAX_RETRIES = 3  # of a trial or job whose worker died
@@ -68,6 +69,12 @@ def redirect_ray_output() -> AbstractContextManager[Any]:
     return redirect_stdout(sys.stderr)
 
 
+def enter_directory(directory: Path) -> None:
+    """Give a worker the driver's working directory if its node has it, so that relative paths resolve."""
+    with suppress(OSError):
+        os.chdir(directory)
+
+
 def get_cluster_address(compute: ComputeParams, override: str | None = None) -> str | None:
     address = override or os.environ.get("RAY_ADDRESS") or compute.address
     return None if address == "local" else address
@@ -90,13 +97,25 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    @property
+    def is_requested(self) -> bool:
+        """Whether the user has given an address or resources, or has started Ray."""
+        return bool(self.address or self.compute.gpus or self.compute.cpus != 1 or _is_ray_running())
+
+    def count_workers(self, resources: Mapping[str, float]) -> int:
+        """Return how many workers with these resources the running nodes hold."""
+        return sum(
+            min(math.floor(node.get(name, 0) / amount + 1e-9) for name, amount in resources.items() if amount)
+            for node in self._list_node_resources()
+        )
+
     def resolve_resources(self, concurrency: int | None = None, gpu: bool = False) -> dict[str, float]:
         """Return the resources of one of `concurrency` trials or jobs. Raises if no node can provide them."""
         cpus, gpus = self.compute.cpus, self.compute.gpus
         for name, amount in (("cpus", cpus), ("gpus", gpus or 0)):
             if amount > 1 and amount % 1:
                 raise OilcastError(f"compute.{name}={amount:g} must be an integer or less than 1.")
-        nodes = [node["Resources"] for node in self._connect_ray().nodes() if node["Alive"]]
+        nodes = self._list_node_resources()
         if gpus is None:
             total = sum(node.get("GPU", 0) for node in nodes) if gpu else 0
             # Ray's resolution is 0.0001, and fractions that are rounded up would exceed one GPU.
@@ -117,7 +136,7 @@ class Cluster:
         task = ray.remote(
             num_cpus=resources["CPU"], num_gpus=resources["GPU"], max_retries=MAX_RETRIES, max_calls=0
         )(_run_serialized_job)
-        pending = [task.remote(ray.cloudpickle.dumps(job)) for job in jobs]
+        pending = [task.remote(ray.cloudpickle.dumps(job), Path.cwd()) for job in jobs]
         try:
             while pending:
                 with redirect_ray_output():
@@ -126,13 +145,18 @@ class Cluster:
         except ray.exceptions.RayError as error:
             if isinstance(cause := getattr(error, "cause", error), OilcastError):
                 raise cause from None
-            raise OilcastError(f"A job failed on the cluster at {self.address}: {cause!r}") from None
+            raise OilcastError(
+                f"A job failed on the cluster at {self.address}: {describe_error(cause)}"
+            ) from None
         finally:
             for reference in pending if ray.is_initialized() else ():
                 ray.cancel(reference)
 
+    def _list_node_resources(self) -> list[dict[str, float]]:
+        return [node["Resources"] for node in self._connect_ray().nodes() if node["Alive"]]
+
     def _connect_ray(self) -> Any:
-        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        if _is_ray_running():
             os.environ.update(DRIVER_ENVIRONMENT)
             return sys.modules["ray"]
         if self.address:
@@ -178,7 +202,7 @@ class Cluster:
 
 
 @contextmanager
-def open_executor(params: Params, code_paths: Iterable[Path] = (), gpu: bool = False) -> Iterator[Executor]:
+def open_executor(params: Params, code_paths: Iterable[Path] = (), gpu: bool = False) -> Generator[Executor]:
     """Yield an executor on the Ray cluster if an address is configured, or else on the local cores."""
     if get_cluster_address(params.compute) is None:
         yield run_parallel
@@ -212,7 +236,12 @@ def _import_ray(is_loopback: bool) -> Any:
     return ray
 
 
-def _run_serialized_job(job: bytes) -> Any:
+def _is_ray_running() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def _run_serialized_job(job: bytes, directory: Path) -> Any:
+    enter_directory(directory)
     # Serialized explicitly, because Ray would pass the job read-only arrays.
     return pickle.loads(job)()
 
@@ -233,7 +262,7 @@ def _check_address(address: str) -> None:
 
 
 @contextmanager
-def _override_environment(values: Mapping[str, str]) -> Iterator[None]:
+def _override_environment(values: Mapping[str, str]) -> Generator[None]:
     previous = {name: os.environ[name] for name in values if name in os.environ}
     os.environ.update(values)
     try:

@@ -1,9 +1,18 @@
-"""Several searches as one Ray Tune experiment. Import this module only after a Cluster has started Ray."""
+"""Searches as one Ray Tune experiment, with a Tune trial for each batch of trials.
 
+Import this module only after a Cluster has started Ray.
+"""
+
+import gc
+import os
+import pickle
 import signal
 import tempfile
+import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -12,36 +21,31 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 from ray.tune.search import Searcher
 
-from oilcast.backtesting.sweeps import Trial
-from oilcast.runtime.console import print_note
-from oilcast.tuning.cluster import MAX_RETRIES, redirect_ray_output
-from oilcast.tuning.journal import Journal
-from oilcast.tuning.trainable import run_trial
+from oilcast.models.epochs import Epoch
+from oilcast.runtime.failures import describe_error
+from oilcast.tuning.cluster import enter_directory, redirect_ray_output
+from oilcast.tuning.schedule import Batch, Schedule
+from oilcast.tuning.trials import Objective, Outcome, run_trials
 
 ASHA_GRACE_EPOCHS = 2
 ASHA_REDUCTION_FACTOR = 2  # the worse half is stopped at epochs 2, 4, 8 and so on
-WORKER_FAILURE = f"The worker died in {MAX_RETRIES + 1} attempts, possibly out of memory."
-
-type TrialCallback = Callable[[int, Trial], None]
-type TrialKey = tuple[int, int]  # the search's index and the trial's number
+REPORT_INTERVAL_SECONDS = 1  # between reports of epochs; a worker waits for the driver in each
+STOP_TIMEOUT_SECONDS = 60  # for a stopped trial's thread to exit; Tune's default is 2
+GC_THRESHOLD = 50_000  # with the default, garbage collection adds a fifth to the import time of torch
 
 
 def run_experiment(
-    objectives: Sequence[Callable[..., Any]],
-    journals: Sequence[Journal],
-    concurrency: int,
-    resources: Mapping[str, float],
-    on_trial: TrialCallback | None,
+    objectives: Sequence[Objective], schedule: Schedule, resources: Mapping[str, float]
 ) -> None:
     references = [ray.put(cloudpickle.dumps(objective)) for objective in objectives]
-    searcher, interrupt_handler = _JournalSearcher(journals, concurrency), signal.getsignal(signal.SIGINT)
+    searcher, interrupt_handler = _ScheduleSearcher(schedule), signal.getsignal(signal.SIGINT)
     with tempfile.TemporaryDirectory(prefix="oilcast-tune-") as directory, redirect_ray_output():
         try:
             tune.run(
-                tune.with_parameters(run_trial, objective_references=references),
+                tune.with_parameters(_run_batch, objective_references=references, directory=Path.cwd()),
                 search_alg=searcher,
                 scheduler=_WorkerRetainingScheduler(searcher),
-                callbacks=[_TrialRecorder(searcher, on_trial)],
+                callbacks=[_TrialRecorder(searcher)],
                 num_samples=-1,
                 resources_per_trial={name.lower(): amount for name, amount in resources.items()},
                 reuse_actors=True,
@@ -57,36 +61,65 @@ def run_experiment(
         raise KeyboardInterrupt
 
 
-class _JournalSearcher(Searcher):
-    """Suggests the journals' trials. While one search waits for a result, the next one uses the workers."""
+def _run_batch(config: dict[str, Any], objective_references: Sequence[Any], directory: Path) -> None:
+    """Runs on a worker. Reports hold bytes, because Tune flattens and merges dictionaries."""
+    os.environ["TUNE_FUNCTION_THREAD_TIMEOUT_S"] = str(STOP_TIMEOUT_SECONDS)
+    gc.set_threshold(GC_THRESHOLD)
+    enter_directory(directory)
+    batch, report_time, epochs, losses = pickle.loads(config["batch"]), time.monotonic(), [], []
 
-    def __init__(self, journals: Sequence[Journal], concurrency: int) -> None:
+    def report_epoch(number: int, epoch: Epoch) -> None:
+        nonlocal report_time
+        epochs.append((number, epoch))
+        progress = {}
+        if config["asha"] and "validation" in epoch.metrics:
+            losses.append(epoch.metrics["validation"])
+            progress = {"epoch": len(losses), "epoch_loss": min(losses)}
+        if progress or time.monotonic() > report_time + REPORT_INTERVAL_SECONDS:
+            tune.report({"epochs": pickle.dumps(epochs), **progress})
+            epochs.clear()
+            report_time = time.monotonic()
+
+    def evaluate_trials() -> dict[int, Outcome]:
+        try:
+            objective = _load_objective(objective_references[batch.search_index])
+        except Exception as error:  # such as a library that this node lacks
+            return dict.fromkeys(batch.settings, Outcome("failed", error=describe_error(error)))
+        return run_trials(objective, batch.settings, report_epoch)
+
+    outcomes = evaluate_trials()
+    tune.report({"epochs": pickle.dumps(epochs), "outcomes": pickle.dumps(outcomes)})
+
+
+@lru_cache(maxsize=4)
+def _load_objective(reference: Any) -> Objective:
+    return pickle.loads(ray.get(reference))
+
+
+class _ScheduleSearcher(Searcher):
+    def __init__(self, schedule: Schedule) -> None:
         super().__init__()
-        self.journals, self.concurrency = journals, concurrency
+        self.schedule = schedule
         # These are keyed by Tune's trial id.
-        self.active: dict[str, TrialKey] = {}
+        self.active: dict[str, Batch] = {}
         self.pending: set[str] = set()  # suggested, and not yet on a worker
         self.idle: dict[str, TuneTrial] = {}  # complete, and still holding a worker
-        self.retry_queue: list[TrialKey] = []
+        self.results: list[tuple[str, dict[str, Any]]] = []  # not yet recorded
+        self.released_count = 0  # of workers on their way to a pending trial
         self.is_blocked = False  # until the scheduler has released a worker for the last suggestion
         self.is_finished = False
 
     def suggest(self, trial_id: str) -> Any:
-        if self.is_blocked or len(self.active) >= self.concurrency:
+        if self.is_blocked:
             return None
-        if (key := self.retry_queue.pop() if self.retry_queue else self._start_trial()) is None:
+        if (batch := self.schedule.take_batch()) is None:
             self.is_finished = not self.active
             return Searcher.FINISHED if self.is_finished else None
-        search_index, number = self.active[trial_id] = key
+        self.active[trial_id] = batch
         self.pending.add(trial_id)
         self.is_blocked = bool(self.idle)
-        journal = self.journals[search_index]
-        return {
-            "search_index": search_index,
-            "number": number,
-            "settings": cloudpickle.dumps(journal.running[number]),
-            "asha": journal.sampler.tune.asha,
-        }
+        asha = self.schedule.journals[batch.search_index].sampler.tune.asha
+        return {"batch": cloudpickle.dumps(batch), "asha": asha}
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         """Left to _TrialRecorder: Tune skips this call for some failures, and swallows its exceptions."""
@@ -94,11 +127,12 @@ class _JournalSearcher(Searcher):
     def save(self, checkpoint_path: str) -> None:
         """The journals persist the state."""
 
-    def _start_trial(self) -> TrialKey | None:
-        for search_index, journal in enumerate(self.journals):
-            if (number := journal.start_trial()) is not None:
-                return search_index, number
-        return None
+    def remove_pending_trial(self, trial_id: str) -> bool:
+        """Return whether it was pending."""
+        if was_pending := trial_id in self.pending:
+            self.pending.remove(trial_id)
+            self.released_count = max(0, self.released_count - 1)
+        return was_pending
 
 
 class _WorkerRetainingScheduler(FIFOScheduler):
@@ -108,7 +142,7 @@ class _WorkerRetainingScheduler(FIFOScheduler):
     for a result. A replacement worker would spend seconds on imports.
     """
 
-    def __init__(self, searcher: _JournalSearcher) -> None:
+    def __init__(self, searcher: _ScheduleSearcher) -> None:
         super().__init__()
         self.searcher = searcher
         self.asha_by_search: dict[int, ASHAScheduler] = defaultdict(
@@ -118,13 +152,16 @@ class _WorkerRetainingScheduler(FIFOScheduler):
         )
 
     def on_trial_add(self, tune_controller: Any, trial: TuneTrial) -> None:
-        self.asha_by_search[trial.config["search_index"]].on_trial_add(tune_controller, trial)
+        self.asha_by_search[self.searcher.active[trial.trial_id].search_index].on_trial_add(
+            tune_controller, trial
+        )
 
     def on_trial_result(self, tune_controller: Any, trial: TuneTrial, result: dict) -> str:
-        if not result.get("is_final"):
-            asha = self.asha_by_search[trial.config["search_index"]]
-            decision = asha.on_trial_result(tune_controller, trial, result)
-            if decision == self.CONTINUE or trial.config["number"] == 0:  # the defaults are never stopped
+        batch = self.searcher.active[trial.trial_id]
+        self.searcher.results.append((trial.trial_id, result))
+        if "outcomes" not in result:
+            decision = self.asha_by_search[batch.search_index].on_trial_result(tune_controller, trial, result)
+            if decision == self.CONTINUE or 0 in batch.settings:  # the defaults are never stopped
                 return self.CONTINUE
         self.searcher.idle[trial.trial_id] = trial
         return self.NOOP
@@ -132,51 +169,40 @@ class _WorkerRetainingScheduler(FIFOScheduler):
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """Called in each step, after suggestions. Tune gives a released worker to a pending trial."""
         searcher = self.searcher
-        unassigned = searcher.pending and any(
-            trial.trial_id in searcher.pending and trial.temporary_state.ray_actor is None
-            for trial in tune_controller.get_live_trials()
-        )
-        release_count = len(searcher.idle) if searcher.is_finished else int(bool(unassigned))
-        for trial_id in list(searcher.idle)[:release_count]:
+        is_needed = len(searcher.pending) > searcher.released_count
+        for trial_id in list(searcher.idle)[: None if searcher.is_finished else int(is_needed)]:
             tune_controller.stop_trial(searcher.idle.pop(trial_id))
+            searcher.released_count += 1
         searcher.is_blocked = False
 
 
 class _TrialRecorder(tune.Callback):
-    """Records complete trials, and queues a retry for those whose worker died."""
+    """Passes Tune's events to the schedule, from hooks whose exceptions Tune does not swallow."""
 
-    def __init__(self, searcher: _JournalSearcher, on_trial: TrialCallback | None) -> None:
-        self.searcher, self.on_trial = searcher, on_trial
-        self.failure_counts: dict[TrialKey, float] = defaultdict(float)
+    def __init__(self, searcher: _ScheduleSearcher) -> None:
+        self.searcher, self.schedule = searcher, searcher.schedule
 
     def on_trial_start(self, iteration: int, trials: list, trial: TuneTrial, **info: Any) -> None:
-        self.searcher.pending.discard(trial.trial_id)
+        self.searcher.remove_pending_trial(trial.trial_id)
+        self.schedule.record_start(self.searcher.active[trial.trial_id])
 
     def on_step_end(self, iteration: int, trials: list, **info: Any) -> None:
-        searcher = self.searcher
+        searcher, schedule = self.searcher, self.schedule
+        while searcher.results:
+            trial_id, result = searcher.results.pop(0)
+            batch = searcher.active[trial_id]
+            for number, epoch in pickle.loads(result["epochs"]):
+                schedule.record_epoch(batch.search_index, number, epoch)
+            if "outcomes" in result:
+                schedule.record_outcomes(searcher.active.pop(trial_id), pickle.loads(result["outcomes"]))
         for trial in trials:
-            if trial.trial_id not in searcher.active:
+            if (batch := searcher.active.get(trial.trial_id)) is None:
                 continue
             if trial.trial_id in searcher.idle:
-                outcome = cloudpickle.loads(trial.last_result["outcome"])
-                self._record_trial(searcher.active.pop(trial.trial_id), outcome)
+                del searcher.active[trial.trial_id]
+                schedule.record_outcomes(batch, dict.fromkeys(batch.settings, Outcome("stopped")))
             elif trial.is_finished():
-                self._handle_worker_failure(trial.trial_id)
-
-    def _handle_worker_failure(self, trial_id: str) -> None:
-        searcher = self.searcher
-        key = searcher.active.pop(trial_id)
-        # A lost node can leave many dead idle workers, and a trial may be assigned to each in turn.
-        self.failure_counts[key] += 1 / searcher.concurrency if trial_id in searcher.pending else 1
-        searcher.pending.discard(trial_id)
-        if self.failure_counts[key] > MAX_RETRIES:
-            self._record_trial(key, {"status": "failed", "error": WORKER_FAILURE})
-        else:
-            print_note(f"A worker died. Trial {key[1]} will run again when a node is available.")
-            searcher.retry_queue.append(key)
-
-    def _record_trial(self, key: TrialKey, outcome: Mapping[str, Any]) -> None:
-        search_index, number = key
-        trial = self.searcher.journals[search_index].record_trial(number, outcome)
-        if self.on_trial:
-            self.on_trial(search_index, trial)
+                del searcher.active[trial.trial_id]
+                # A lost node can leave many dead idle workers, and a trial may be assigned to each in turn.
+                was_pending = searcher.remove_pending_trial(trial.trial_id)
+                schedule.record_worker_failure(batch, 1 / schedule.concurrency if was_pending else 1)

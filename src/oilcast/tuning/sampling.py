@@ -1,7 +1,7 @@
 """The next trial's settings, as a pure function of the seed and a fixed set of earlier trials."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
@@ -135,7 +135,7 @@ def _to_distribution(dimension: Dimension) -> BaseDistribution:
 
 
 @contextmanager
-def _silence_optuna() -> Iterator[None]:
+def _silence_optuna() -> Generator[None]:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         yield

@@ -1,13 +1,14 @@
 """Hyperparameter searches over any objective."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from oilcast.backtesting.sweeps import Settings, Trial
 from oilcast.forecasting.cache import Cache
@@ -16,13 +17,14 @@ from oilcast.runtime.files import hash_path, hash_values
 from oilcast.tuning import sampling, space
 from oilcast.tuning.cluster import Cluster
 from oilcast.tuning.journal import Journal
+from oilcast.tuning.local import count_local_workers, import_modules, run_locally
+from oilcast.tuning.schedule import ProgressCallback, Schedule, TrialCallback
+from oilcast.tuning.trials import Objective
 
 GP_SAMPLER_MODULES = ("torch", "scipy.optimize", "scipy.stats")
-
-type Report = Callable[[float], None]
-# Takes a trial's settings and a callback for each epoch's validation loss. Returns the loss, or a mapping
-# of metrics that includes "loss" and may include "table", the content of a Parquet file.
-type Objective = Callable[[Settings, Report], float | Mapping[str, Any]]
+MAX_LOCAL_TRIALS = 150  # of all searches together
+MAX_LOCAL_SECONDS = 60
+TRIALS_PER_GPU_WORKER = 8
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Search:
     about: str  # a hash of the objective's code, data and fixed settings
     cache: Cache = field(default_factory=Cache)  # stores the finished trials
     gpu: bool = False  # whether the objective can use a GPU
+    batches: bool = False  # whether it gains from evaluating several trials at once
+    imports: tuple[str, ...] = ()  # its slow imports, which forked workers inherit
 
     @cached_property
     def key(self) -> str:
@@ -48,28 +52,79 @@ class Search:
     def sampler(self) -> sampling.Sampler:
         return sampling.Sampler(self.space, self.defaults, self.seed, self.tune)
 
+    @property
+    def is_batched(self) -> bool:
+        return self.batches and not self.tune.asha  # Tune can stop only a whole batch
+
     def load_journal(self) -> Journal:
         return Journal(self.sampler, self.trials, self.cache, self.key)
 
 
 def run_searches(
-    searches: Sequence[Search], cluster: Cluster, on_trial: Callable[[int, Trial], None] | None = None
+    searches: Sequence[Search],
+    cluster: Cluster | None = None,
+    on_trial: TrialCallback | None = None,
+    on_progress: ProgressCallback | None = None,
 ) -> list[list[Trial]]:
-    """Return each search's trials. `on_trial` is called with a search's index and each new trial.
+    """Return each search's trials. They run on Ray Tune, or without `cluster` on forks of this process.
 
-    The searches share workers. Ray starts only if a trial is not in the cache.
+    The searches share workers, which start only if a trial is not in the cache.
     """
     journals = [search.load_journal() for search in searches]
-    if any(journal.get_next_number() is not None for journal in journals):
-        concurrency = max(search.tune.parallel for search in searches)
-        with ThreadPoolExecutor(1) as pool:
-            if any(search.tune.sampler == "gp" for search in searches):
-                pool.map(import_module, GP_SAMPLER_MODULES)  # while Ray starts
-            resources = cluster.resolve_resources(concurrency, any(search.gpu for search in searches))
+    unfinished = [
+        search
+        for search, journal in zip(searches, journals, strict=True)
+        if journal.get_next_number() is not None
+    ]
+    if not unfinished:
+        return [journal.trials for journal in journals]
+    objectives = [search.objective for search in searches]
+
+    def create_schedule(worker_count: int) -> Schedule:
+        sizes = [
+            math.ceil(search.tune.parallel / worker_count) if search.is_batched else 1 for search in searches
+        ]
+        return Schedule(journals, sizes, on_trial, on_progress)
+
+    if cluster is None:
+        import_modules(name for search in unfinished for name in search.imports)
+        run_locally(objectives, create_schedule(count_local_workers()))
+    else:
+        resources, worker_count = _plan_workers(unfinished, cluster)
         from oilcast.tuning.experiment import run_experiment
 
-        run_experiment([search.objective for search in searches], journals, concurrency, resources, on_trial)
+        run_experiment(objectives, create_schedule(worker_count), resources)
     return [journal.trials for journal in journals]
+
+
+def needs_ray(searches: Sequence[Search], cluster: Cluster) -> bool:
+    """False for short searches on this machine's CPU, where Ray would add more time than the trials take."""
+    unfinished = [search for search in searches if search.load_journal().get_next_number() is not None]
+    if not unfinished:
+        return False
+    if cluster.is_requested or any(search.tune.asha for search in unfinished):
+        return True
+    untimed = [search for search in unfinished if (search.tune.seconds or math.inf) > MAX_LOCAL_SECONDS]
+    if sum(search.load_journal().max_trials for search in untimed) > MAX_LOCAL_TRIALS:
+        return True
+    if not any(search.gpu for search in unfinished):
+        return False
+    import_modules(["torch"])
+    return sys.modules["torch"].cuda.device_count() > 0  # which, unlike is_available, leaves forks usable
+
+
+def _plan_workers(searches: Sequence[Search], cluster: Cluster) -> tuple[dict[str, float], int]:
+    """Return a worker's resources, and the number of workers that share the concurrent trials."""
+    concurrency = max(search.tune.parallel for search in searches)
+    is_batched = all(search.is_batched for search in searches)
+    gpu_worker_count = math.ceil(concurrency / TRIALS_PER_GPU_WORKER) if is_batched else concurrency
+    with ThreadPoolExecutor(1) as pool:
+        if any(search.tune.sampler == "gp" for search in searches):
+            pool.map(import_module, GP_SAMPLER_MODULES)  # while Ray starts
+        resources = cluster.resolve_resources(gpu_worker_count, any(search.gpu for search in searches))
+    if cluster.address and not resources["GPU"]:
+        return resources, concurrency  # an autoscaler adds nodes only for pending trials
+    return resources, cluster.count_workers(resources)
 
 
 def best_of(trials: Sequence[Trial]) -> Trial | None:

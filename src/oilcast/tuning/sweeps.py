@@ -1,18 +1,25 @@
-"""Labeled searches, run with progress notes and summarized as Sweep results."""
+"""Labeled searches, reported to listeners and summarized as Sweep results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from oilcast.backtesting.sweeps import Sweep, Trial
+from oilcast.backtesting.sweeps import Sweep, SweepListener, Trial
+from oilcast.models.epochs import Epoch
 from oilcast.runtime.console import print_note
 from oilcast.tuning.cluster import Cluster
 from oilcast.tuning.search import Search, best_of, run_searches
 
 
+class TrialPrinter(SweepListener):
+    def finish_trial(self, sweep: Sweep, trial: Trial) -> None:
+        result = trial["status"] if trial["loss"] is None else f"{sweep.score.upper()} {trial['loss']:.5g}"
+        print_note(f"{sweep.title}: trial {trial['number']}, {result}")
+
+
 def run_sweeps(
     requests: Sequence[tuple[Sweep, Search]],
-    cluster: Cluster,
-    on_trial: Callable[[Sweep, Trial], None] | None = None,
+    cluster: Cluster | None,
+    listeners: Sequence[SweepListener] = (),
 ) -> list[Sweep]:
     """Run each search, and return its Sweep with the trials and the best settings filled in."""
     searches = [search for _, search in requests]
@@ -21,14 +28,18 @@ def run_sweeps(
         for sweep, search in requests
     ]
 
-    def report_trial(index: int, trial: Trial) -> None:
-        sweep = sweeps[index]
-        result = trial["status"] if trial["loss"] is None else f"{sweep.score.upper()} {trial['loss']:.5g}"
-        print_note(f"{sweep.title}: trial {trial['number']}, {result}")
-        if on_trial:
-            on_trial(sweep, trial)
+    def report_progress(index: int, trial: Trial, epoch: Epoch | None) -> None:
+        for listener in listeners:
+            if epoch:
+                listener.record_epoch(sweeps[index], trial["number"], epoch)
+            else:
+                listener.start_trial(sweeps[index], trial)
 
-    results = run_searches(searches, cluster, report_trial)
+    def report_trial(index: int, trial: Trial) -> None:
+        for listener in listeners:
+            listener.finish_trial(sweeps[index], trial)
+
+    results = run_searches(searches, cluster, report_trial, report_progress)
     return [_complete_sweep(*parts) for parts in zip(sweeps, searches, results, strict=True)]
 
 

@@ -1,7 +1,7 @@
 """What all torch models share: the validation split, seeding, and weights stored as arrays."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
@@ -95,7 +95,7 @@ def get_training_device() -> str:
 
 
 @contextmanager
-def isolate_torch(seed: int, device: str = "cpu") -> Iterator[None]:
+def isolate_torch(seed: int, device: str = "cpu") -> Generator[None]:
     """Until exit, seed torch and give each kernel one thread, which is deterministic and faster here."""
     import torch
 

@@ -41,8 +41,10 @@ class SeparateNetworks(nn.Module):
         """Return each member's loss."""
 
         def run_backward(member: Member) -> Tensor:
+            indices, mask = minibatches[member]
             indices, mask = (
-                None if part is None else part.to(self.target_device) for part in minibatches[member]
+                indices.to(self.target_device),
+                mask if mask is None else mask.to(self.target_device),
             )
             examples = (tensor.index_select(0, indices) for tensor in self.examples[member][0])
             (loss := member.network.compute_loss(*examples, mask)).backward()

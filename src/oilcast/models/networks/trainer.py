@@ -3,7 +3,7 @@
 import logging
 import signal
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,7 +28,7 @@ def create_trainer(accelerator: str, /, **options: Any) -> pl.Trainer:
 
 
 @contextmanager
-def isolate_lightning() -> Iterator[None]:
+def isolate_lightning() -> Generator[None]:
     """Silence Lightning, and undo its handling of Ctrl-C, which exits and then ignores the signal."""
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
