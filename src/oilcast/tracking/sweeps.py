@@ -88,8 +88,6 @@ class SweepTracker(AbstractContextManager):
         self.store.finish_run(run, RUN_STATUSES[trial["status"]], duration_seconds)
         self._outcomes[key] = trial["status"]
 
-    log_trial = finish_trial
-
     def log_sweep(self, sweep: Sweep) -> None:
         """MLflow is not imported if the embedded store already has this sweep."""
         if not sweep.trials:
