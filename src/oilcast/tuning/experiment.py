@@ -105,7 +105,6 @@ class _ScheduleSearcher(Searcher):
         self.pending: set[str] = set()  # suggested, and not yet on a worker
         self.idle: dict[str, TuneTrial] = {}  # complete, and still holding a worker
         self.results: list[tuple[str, dict[str, Any]]] = []  # not yet recorded
-        self.released_count = 0  # of workers on their way to a pending trial
         self.is_blocked = False  # until the scheduler has released a worker for the last suggestion
         self.is_finished = False
 
@@ -126,13 +125,6 @@ class _ScheduleSearcher(Searcher):
 
     def save(self, checkpoint_path: str) -> None:
         """The journals persist the state."""
-
-    def remove_pending_trial(self, trial_id: str) -> bool:
-        """Return whether it was pending."""
-        if was_pending := trial_id in self.pending:
-            self.pending.remove(trial_id)
-            self.released_count = max(0, self.released_count - 1)
-        return was_pending
 
 
 class _WorkerRetainingScheduler(FIFOScheduler):
@@ -169,10 +161,13 @@ class _WorkerRetainingScheduler(FIFOScheduler):
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """Called in each step, after suggestions. Tune gives a released worker to a pending trial."""
         searcher = self.searcher
-        is_needed = len(searcher.pending) > searcher.released_count
+        # Tune has no public state for a pending trial that already has a worker.
+        is_needed = bool(searcher.pending) and any(
+            trial.trial_id in searcher.pending and trial.temporary_state.ray_actor is None
+            for trial in tune_controller.get_live_trials()
+        )
         for trial_id in list(searcher.idle)[: None if searcher.is_finished else int(is_needed)]:
             tune_controller.stop_trial(searcher.idle.pop(trial_id))
-            searcher.released_count += 1
         searcher.is_blocked = False
 
 
@@ -183,7 +178,7 @@ class _TrialRecorder(tune.Callback):
         self.searcher, self.schedule = searcher, searcher.schedule
 
     def on_trial_start(self, iteration: int, trials: list, trial: TuneTrial, **info: Any) -> None:
-        self.searcher.remove_pending_trial(trial.trial_id)
+        self.searcher.pending.discard(trial.trial_id)
         self.schedule.record_start(self.searcher.active[trial.trial_id])
 
     def on_step_end(self, iteration: int, trials: list, **info: Any) -> None:
@@ -204,5 +199,6 @@ class _TrialRecorder(tune.Callback):
             elif trial.is_finished():
                 del searcher.active[trial.trial_id]
                 # A lost node can leave many dead idle workers, and a trial may be assigned to each in turn.
-                was_pending = searcher.remove_pending_trial(trial.trial_id)
+                was_pending = trial.trial_id in searcher.pending
+                searcher.pending.discard(trial.trial_id)
                 schedule.record_worker_failure(batch, 1 / schedule.concurrency if was_pending else 1)
