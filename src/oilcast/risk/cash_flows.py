@@ -19,6 +19,7 @@ from oilcast.risk.coverage import (
     convert_volume,
     describe_coverage,
     measure_volumes,
+    split_inventory_hedges,
     tabulate_coverage,
 )
 from oilcast.risk.notes import format_names
@@ -69,10 +70,9 @@ class BudgetResult(Result):
             Column("residual_cfar", "CFaR at best ratio", "money"),
         ]
         hedge_caption = "By volume. The best ratio minimises CFaR, with the other hedges as they are."
-        shown_count = int(self.prices["sampling"].eq("yearly").sum())
         return [
             describe_budget(self.table, self.confidence, self.mean),
-            Table("prices", "Price per unit", self.prices, price_columns, max_rows=min(shown_count, 80)),
+            Table("prices", "Price per unit", self.prices, price_columns),
             describe_coverage(self.coverage),
             Table("hedges", "Hedge ratios", self.hedges, hedge_columns, hedge_caption),
         ]
@@ -162,6 +162,9 @@ def tabulate_budget(
     state, volumes = samples.state, measure_volumes(legs, samples.state)
     months, month_indices = index_cash_months(legs)
     periods, totals = Periods.from_months(months), np.zeros((2, len(months), samples.path_count))
+    legs, inventory_hedges = split_inventory_hedges(legs, state)
+    inventory_months = (inventory_hedges.payment_dates.astype("datetime64[M]") - months[0]).astype(int)
+    totals[1] = samples.sample_cash_flows(inventory_hedges, inventory_months, len(months))
     groups = month_indices + len(months) * ~volumes.is_physical
     markets, prices, ratios = np.unique(volumes.exposure_markets).tolist(), [], []
     for market in track_progress(markets, "Summing cash flows", len(markets)):
@@ -176,21 +179,15 @@ def tabulate_budget(
                 market, hedge_markets, volumes, physical.sum(axis=0), hedges.sum(axis=0), samples, confidence
             )
     hedged = totals.sum(axis=0)
-    price_table = pd.concat(prices) if prices else pd.DataFrame(columns=PRICE_COLUMNS)
     return BudgetResult(
         table=periods.summarize_flows({"unhedged": totals[0], "hedged": hedged}, confidence),
-        prices=price_table.sort_values(
-            "sampling",
-            key=lambda names: ~names.isin(["yearly", TOTAL_NAME]),
-            kind="stable",
-            ignore_index=True,
-        ),
+        prices=pd.concat(prices, ignore_index=True) if prices else pd.DataFrame(columns=PRICE_COLUMNS),
         coverage=tabulate_coverage(volumes, state),
         hedges=pd.DataFrame(ratios, columns=HEDGE_COLUMNS),
         origin=state.date.item(),
         confidence=confidence,
         mean="model" if samples.uses_model_mean else "curve",
-        notes=(*describe_omissions(legs), _describe_sampling_error(hedged.sum(axis=0), confidence, state)),
+        notes=(_describe_sampling_error(hedged.sum(axis=0), confidence, state),),
     )
 
 
@@ -269,8 +266,14 @@ def _describe_sampling_error(flows: np.ndarray, confidence: float, state: Market
     return Note("sampling_error", "", "info", text)
 
 
-def describe_omissions(legs: Legs) -> list[Note]:
-    notes = []
+def describe_omissions(legs: Legs, state: MarketState) -> list[Note]:
+    notes, matched = [], split_inventory_hedges(legs, state)[1]
+    if names := sorted({legs.positions[index].name for index in matched.position_indices}):
+        text = (
+            f"These futures offset inventory, wholly or in part: {format_names(names)}. That part is in the "
+            "hedged cash flows, but not in coverage, prices per unit or hedge ratios."
+        )
+        notes.append(Note("inventory_hedge", "", "info", text))
     if names := sorted(p.name for p in legs.positions if p.instrument == "spot"):
         text = f"Inventory has no cash flow, and is left out: {format_names(names)}."
         notes.append(Note("inventory_omitted", "", "info", text))

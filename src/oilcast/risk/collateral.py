@@ -18,7 +18,7 @@ from oilcast.risk.valuation.options import price_option
 from oilcast.risk.valuation.pricing import LegInputs, advance_inputs
 from oilcast.runtime.console import track_progress
 
-EXCHANGE, UNNAMED = "exchange", "unnamed"  # the counterparties of futures, and of other rows, that name none
+EXCHANGE, UNNAMED = "exchange", "(none)"  # for futures, and for other rows, that name no counterparty
 PATH_COUNT = 2**12
 KNOT_COUNT = 65  # options are interpolated between this many prices of their underlying
 
@@ -178,7 +178,7 @@ def describe_thresholds(accounts: Accounts, thresholds: Mapping[str, float]) -> 
     listed = {EXCHANGE, *map(str.casefold, thresholds)}
     if not (names := [name for name in accounts.names if name.casefold() not in listed]):
         return []
-    text = f"No threshold in book.thresholds, so every loss is collateralised: {format_names(names)}."
+    text = f"book.thresholds lacks these counterparties, so their threshold is 0: {format_names(names)}."
     return [Note("no_threshold", "", "warning", text)]
 
 

@@ -33,9 +33,39 @@ def find_physical(legs: Legs) -> np.ndarray:
     return np.array([p.instrument == "physical" for p in legs.positions], bool)[legs.position_indices]
 
 
+def split_inventory_hedges(legs: Legs, state: MarketState) -> tuple[Legs, Legs]:
+    """The legs without, and with only, the part of each open future that offsets inventory.
+
+    Inventory takes its own market's futures first, and then those of markets that track it.
+    """
+    inventories: dict[str, float] = {}
+    for position in legs.positions:
+        if position.instrument == "spot" and state.has_market(market := position.market):
+            quantity = convert_quantity(position.quantity, position.unit, state.get_unit(market), market)
+            inventories[market] = inventories.get(market, 0) + quantity
+    is_future, remaining = legs.is_margined & (legs.payment_dates > state.date), legs.quantities.copy()
+    markets = np.array([item.market for item in legs.underlyings], str)[legs.underlying_indices]
+    names = np.unique(markets[is_future]).tolist() if inventories else []
+    for name in sorted(names, key=lambda name: name not in inventories):
+        if inventory := inventories.get(owner := assign_exposure(name, sorted(inventories), state)):
+            is_own, conversion = is_future & (markets == name), convert_volume(name, owner, state)
+            # Only the net position counts, since a calendar spread hedges no inventory.
+            matched = np.clip(-remaining[is_own].sum() * conversion / inventory, 0, 1) * inventory
+            is_opposite = is_own & (remaining * inventory < 0)
+            if matched:
+                remaining[is_opposite] *= 1 + matched / conversion / remaining[is_opposite].sum()
+                inventories[owner] -= matched
+    matched_legs = replace(legs, quantities=legs.quantities - remaining, premiums=0 * legs.premiums)
+    return replace(legs, quantities=remaining), matched_legs.select(matched_legs.quantities != 0)
+
+
 def measure_volumes(legs: Legs, state: MarketState, exposures: Iterable[str] | None = None) -> LegVolumes:
     """`legs` holds no inventory. `exposures` are by default the markets of its physical legs."""
-    is_physical, indices = find_physical(legs), legs.underlying_indices
+    legs, is_physical, indices = (
+        split_inventory_hedges(legs, state)[0],
+        find_physical(legs),
+        legs.underlying_indices,
+    )
     names, market_indices = np.unique([item.market for item in legs.underlyings], return_inverse=True)
     market_indices = market_indices[indices]
     exposures = sorted(set(names[market_indices[is_physical]].tolist()) if exposures is None else exposures)
@@ -103,7 +133,9 @@ def tabulate_coverage(volumes: LegVolumes, state: MarketState) -> pd.DataFrame:
         "exposure": np.where(volumes.is_physical, volumes.deltas, 0),
         "hedged": np.where(volumes.is_physical, 0, volumes.deltas),
     }
-    table = pd.DataFrame(columns)[volumes.volumes != 0].groupby(["market", "month"]).sum().reset_index()
+    table = (
+        pd.DataFrame(columns)[np.abs(volumes.volumes) > 1e-9].groupby(["market", "month"]).sum().reset_index()
+    )
     exposures, hedged = (table[name].to_numpy().round(6) + 0.0 for name in ("exposure", "hedged"))
     return table.assign(
         month=table["month"].to_numpy().astype("datetime64[M]").astype(str),

@@ -6,7 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from oilcast.risk.cash_flows import BudgetResult, describe_curve_gaps, select_cash_legs, tabulate_budget
+from oilcast.risk.cash_flows import (
+    BudgetResult,
+    describe_curve_gaps,
+    describe_omissions,
+    select_cash_legs,
+    tabulate_budget,
+)
 from oilcast.risk.coverage import measure_volumes, tabulate_coverage
 from oilcast.risk.measures import validate_confidence
 from oilcast.services.book import BookRequest
@@ -23,7 +29,7 @@ def compute_budget(
     samples = sampler.sample_prices()
     result = tabulate_budget(legs, samples, confidence, hedge_markets)
     gaps = [] if request.scenarios else describe_curve_gaps(legs, samples)
-    notes = (*sampler.list_notes(), *gaps, *result.notes)
+    notes = (*sampler.list_notes(), *gaps, *describe_omissions(legs, request.state), *result.notes)
     return replace(result, inputs=request.describe_inputs(result.origin), notes=notes)
 
 

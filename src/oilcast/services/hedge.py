@@ -85,7 +85,8 @@ def optimize_hedge(
         peak_collateral=[_compute_peak(legs, thresholds, samples, confidence) for legs in books.values()],
     )
     before = compute_coverage(request).rename(columns={"coverage": "coverage_before"})
-    notes += describe_thresholds(Accounts.from_legs(hedged.legs, thresholds), thresholds)
+    if thresholds or policy.max_collateral is not None:
+        notes += describe_thresholds(Accounts.from_legs(hedged.legs, thresholds), thresholds)
     return HedgeResult(
         table=pd.DataFrame(map(to_record, trades), columns=TRADE_COLUMNS),
         positions=tuple(trades),
@@ -97,7 +98,7 @@ def optimize_hedge(
         confidence=confidence,
         mean=mean,
         inputs=request.describe_inputs(request.state.date.item()),
-        notes=(*notes, *sampler.list_notes(), *describe_omissions(hedged.legs)),
+        notes=(*notes, *sampler.list_notes(), *describe_omissions(hedged.legs, hedged.state)),
     )
 
 

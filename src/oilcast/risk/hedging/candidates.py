@@ -30,10 +30,8 @@ class Candidate:
     forward: float = 0.0
 
     def create_trade(self, size: float) -> Position:
-        """Whole units, unless that would round off more than 0.05%."""
-        quantity = size * self.position.quantity
-        decimals = max(0, 3 - int(np.floor(np.log10(abs(quantity)))))
-        return replace(self.position, quantity=round(quantity, decimals))
+        """Rounded to seven digits, which removes the solver's noise."""
+        return replace(self.position, quantity=float(f"{size * self.position.quantity:.7g}"))
 
 
 def select_tradable(coverage: pd.DataFrame, policy: Policy, state: MarketState) -> pd.DataFrame:

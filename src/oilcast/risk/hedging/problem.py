@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from oilcast.errors import OilcastError
 from oilcast.risk.book.position import Position
 from oilcast.risk.cash_flows import index_cash_months
 from oilcast.risk.collateral import PATH_COUNT, Accounts, iter_values
-from oilcast.risk.coverage import measure_volumes
+from oilcast.risk.coverage import measure_volumes, split_inventory_hedges
 from oilcast.risk.hedging.basis import FittedSamples
 from oilcast.risk.hedging.candidates import Candidate, split_candidates
 from oilcast.risk.hedging.policy import DEFAULT_MAX_COVERAGE, MarketTerms, Policy
@@ -32,6 +33,7 @@ from oilcast.risk.valuation import Legs
 PERIOD_WEIGHT = 0.2
 # Fractions of the notional, which break ties: towards fewer trades, swaps, and even coverage.
 SWAP_PENALTY, OPTION_PENALTY, CONCENTRATION_PENALTY = 2e-4, 2e-2, 1e-4
+MAX_DEFAULT_LOT = 0.01  # of the exposure; the default lot is the largest power of ten within it
 MIN_SIZE = 0.02  # of the exposure; smaller trades are dropped if the limits allow it
 
 
@@ -86,7 +88,7 @@ class HedgeProblem:
     @cached_property
     def worst_case(self) -> Shortfall:
         """Of the book's total cash flow, as the budget reports it."""
-        return Shortfall(self._sample_book(self.samples).sum(axis=0), self._payoffs, self.confidence)
+        return Shortfall(_sample_months(self.legs, self.samples).sum(axis=0), self._payoffs, self.confidence)
 
     @cached_property
     def neutral_worst_case(self) -> Shortfall:
@@ -192,18 +194,21 @@ class HedgeProblem:
         terms, positions = self.list_terms(self.policy.objective), [c.position for c in self.candidates]
         if (sizes := minimize_terms(terms, limits, self.max_sizes)) is None:
             raise OilcastError(self._describe_conflict(limits))
-        lot_sizes = [
-            self.policy.markets.get(position.market, MarketTerms()).lot_size for position in positions
-        ]
-        lots = np.array([lot or 0 for lot in lot_sizes]) / np.abs(
-            [position.quantity for position in positions]
+        quantities = np.abs([position.quantity for position in positions])
+        markets = self.policy.markets
+        given = np.array(
+            [markets.get(position.market, MarketTerms()).lot_size or 0 for position in positions]
         )
-        for is_kept in (sizes >= MIN_SIZE, sizes > 1e-6, self.max_sizes > 0):
-            if (rounded := minimize_terms(terms, limits, self.max_sizes * is_kept, lots)) is not None:
+        defaults = np.where(given, given, 10 ** np.floor(np.log10(MAX_DEFAULT_LOT * quantities) + 1e-9))
+        for is_kept, lots in product(
+            (sizes >= MIN_SIZE, sizes > 1e-6, self.max_sizes > 0), (defaults, given)
+        ):
+            rounded = minimize_terms(terms, limits, self.max_sizes * is_kept, lots / quantities)
+            if rounded is not None:
                 return np.where(rounded > 1e-6, rounded, 0)
         raise OilcastError(
-            f"The policy cannot be met in whole lots of {max(filter(None, lot_sizes)):,g}. Reduce "
-            "lot_size, or widen the coverage bands."
+            f"The policy cannot be met in whole lots of {given.max():,g}. Reduce lot_size, or widen the "
+            "coverage bands."
         )
 
     def create_trades(self, sizes: np.ndarray) -> list[Position]:
@@ -233,16 +238,13 @@ class HedgeProblem:
 
     @cached_property
     def _book_flows(self) -> np.ndarray:
-        """By month, with each exposure's fitted basis."""
+        """By month, with each exposure's fitted basis, and without the futures that offset inventory."""
         markets = {
             exposure: sorted({c.position.market for c in self.candidates if c.exposure == exposure})
             for exposure in self._exposures
         }
-        return self._sample_book(FittedSamples.from_samples(self.samples, markets))
-
-    def _sample_book(self, samples: PriceSamples) -> np.ndarray:
-        months, month_indices = index_cash_months(self.legs)
-        return samples.sample_cash_flows(self.legs, month_indices, len(months))
+        legs = split_inventory_hedges(self.legs, self.samples.state)[0]
+        return _sample_months(legs, FittedSamples.from_samples(self.samples, markets))
 
     @cached_property
     def _payoffs(self) -> np.ndarray:
@@ -256,3 +258,8 @@ class HedgeProblem:
         if self.samples.uses_model_mean:
             return self._payoffs
         return self._payoffs - (self._payoffs.mean(axis=0, dtype=float) + self.costs).astype(np.float32)
+
+
+def _sample_months(legs: Legs, samples: PriceSamples) -> np.ndarray:
+    months, month_indices = index_cash_months(legs)
+    return samples.sample_cash_flows(legs, month_indices, len(months))

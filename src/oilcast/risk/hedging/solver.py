@@ -191,14 +191,18 @@ class _CuttingPlanes:
                 best_sizes, best_cost = sizes, self.costs @ values
             if best_cost <= self.costs @ estimates + LOT_GAP or not self._cut_off(sizes, estimates):
                 break
-        return best_sizes
+        if best_sizes is None:
+            return None
+        return np.where(lots > 0, np.round(best_sizes / np.where(lots > 0, lots, 1)) * lots, best_sizes)
 
     def _solve(self) -> tuple[np.ndarray, np.ndarray] | None:
         self.highs.run()
         if self.highs.getInfo().primal_solution_status != highspy.SolutionStatus.kSolutionStatusFeasible:
             return None
         values = np.array(self.highs.getSolution().col_value)
-        return values[: self.size_count].clip(0, self.max_sizes), values[self.size_count :]
+        return values[: self.size_count].clip(0, self.max_sizes), values[self.size_count :][
+            : len(self.measures)
+        ]
 
     def _cut_off(self, sizes: np.ndarray, estimates: np.ndarray) -> bool:
         """Add a cut for each measure that is underestimated at `sizes`. Returns whether there was any."""
