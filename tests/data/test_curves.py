@@ -57,7 +57,9 @@ def test_gather_matches_a_dictionary(spot):
         curve.get_settlements(row_indices[:, None], months),
         [[expected.get((date, str(month)), np.nan) for month in months] for date in dates],
     )
-    np.testing.assert_array_equal(curve.find_rows(np.array(["2021-01-03", "2021-01-05"], "M8[D]")), [-1, 1])
+    np.testing.assert_array_equal(
+        curve.find_exact_rows(np.array(["2021-01-03", "2021-01-05"], "M8[D]")), [-1, 1]
+    )
 
 
 def test_frame_round_trip_recovers_the_rule(spot):
@@ -203,4 +205,21 @@ def test_real_curve_passes_in_every_window_of_30_days(real_data, market):
     spec, directory = PARAMS.get_series(market), "gas" if market == "gas" else "curves"
     table = read_curve_table(real_data / directory / f"{market}_curve.csv")
     for _, rows in table.groupby(to_days(table["date"]).astype(int) // 30):
-        assert score_settlements(build_curve(rows, market, spec)).max() < 1
+        curve = build_curve(rows, market, spec)
+        dates, months, values = curve.to_rows()
+        is_listed = (months.astype(int) % 12 == 11) | (months < curve.get_prompt_months(dates) + 4 * MONTH)
+        sparse = Curve.from_rows(dates[is_listed], months[is_listed], values[is_listed], curve.expiry_table)
+        assert score_settlements(curve).max() < 1 and score_settlements(sparse).max() < 1, dates[0]
+
+
+def test_curve_in_another_unit_is_rejected_before_its_spot_prices_are_published(spot):
+    with pytest.raises(OilcastError, match="times its market's prices"):
+        load_curve(spot[:-5], simulate_rows(100 * spot[-2:]))
+
+
+def test_quote_for_the_running_month_is_kept():
+    quotes = pd.DataFrame(
+        {"2026-01": [66.0, 67.0], "2026-02": [65.8, 66.9]}, pd.to_datetime(["2026-01-05", "2026-01-20"])
+    )
+    curve = load_snapshot({"midland_curve": quotes}, PARAMS, TODAY).curves["midland"]
+    assert curve.settlements.tolist() == quotes.to_numpy().tolist()

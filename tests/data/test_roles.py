@@ -47,3 +47,9 @@ def test_exchange_rate_is_in_dollars_per_unit():
     assert (snapshot.get_exchange_rates("JPY").tolist(), snapshot.get_interest_rates()) == ([0.008], None)
     with pytest.raises(OilcastError, match="oilcast data fetch usdcad"):
         snapshot.get_exchange_rates("cad")
+
+
+@pytest.mark.parametrize("rate", [0.0352, 352])
+def test_interest_rate_must_be_in_percent(workspace_directory, rate):
+    with pytest.raises(OilcastError, match="not a rate in percent"):
+        api.add_data("usd_rate", pd.Series([rate], pd.to_datetime(["2026-01-09"])))

@@ -146,9 +146,7 @@ def list_data(data: DataSource | None = None) -> pd.DataFrame:
         if roles[driver] in ("driver", "both") and roles[market] in ("market", "both"):
             snapshot.is_mistimed(driver, market)  # adds a note
     table = pd.DataFrame(rows)
-    table.insert(
-        table.columns.get_loc("value"), "days_old", [(context.today - row["last"]).days for row in rows]
-    )
+    table.insert(list(table).index("value"), "days_old", [(context.today - row["last"]).days for row in rows])
     table.attrs["notes"] = [
         *snapshot.notes,
         *(Note("invalid_input", "", "warning", str(error)) for error in errors),

@@ -4,6 +4,8 @@ The kind is `released` if the source's file gave the date `known`, `stored` if t
 an import (NaT for a backfill), and `corrected` for a user's correction, which overrides all other rows.
 """
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 
@@ -54,7 +56,9 @@ def select_first_values(vintages: pd.DataFrame) -> pd.Series:
     return _select_values(vintages, "first", include_corrections=True)
 
 
-def _select_values(vintages: pd.DataFrame, keep: str, include_corrections: bool) -> pd.Series:
+def _select_values(
+    vintages: pd.DataFrame, keep: Literal["first", "last"], include_corrections: bool
+) -> pd.Series:
     is_correction = vintages["kind"] == "corrected"
     rows = vintages[~is_correction].drop_duplicates("date", keep=keep)
     if include_corrections and is_correction.any():
@@ -89,7 +93,7 @@ def restate_previous_values(series: pd.Series, vintages: pd.DataFrame) -> np.nda
     is_correction = vintages["kind"] == "corrected"
     rows = vintages[~is_correction].assign(day=to_days(vintages["known"][~is_correction]).view(np.int64))
     rows = (
-        rows.assign(row=series.index.get_indexer(rows["date"]))
+        rows.assign(row=series.index.get_indexer(pd.Index(rows["date"])))
         .query("row >= 0")
         .sort_values("day", kind="stable")
     )

@@ -62,10 +62,11 @@ def parse_request(
     today: dt.date,
 ) -> ForecastRequest:
     """A row without `series` belongs to `market`. Rows may come in any order, and may be repeated."""
-    validate_column_names(list(columns))
+    names = list(map(str, columns))
+    validate_column_names(names)
     row_count = len(columns["date"])
     validate_row_count(row_count)
-    if any(len(columns[name]) != row_count for name in columns):
+    if any(len(columns[name]) != row_count for name in names):
         raise OilcastError("The request's columns must have equal lengths.")
     max_date = today + dt.timedelta(days=1)  # tomorrow has begun in some time zones
     prices: dict[str, dict[Any, float]] = defaultdict(dict)

@@ -113,12 +113,14 @@ class Curve:
         """The nearest contract that trades on each date. On its expiry day a contract is still prompt."""
         return find_prompt_months(self.expiry_table, dates)
 
-    def find_rows(self, dates: np.ndarray) -> np.ndarray:
+    def find_exact_rows(self, dates: np.ndarray) -> np.ndarray:
         """The row index of each date, or -1 if the curve has no row for exactly that date."""
         if not len(self):
             return np.full(np.shape(dates), -1)
         row_indices = np.minimum(np.searchsorted(self.dates, dates), len(self) - 1)
         return np.where(self.dates[row_indices] == dates, row_indices, -1)
+
+    find_rows = find_exact_rows
 
     def truncate_after(self, date: np.datetime64) -> Curve:
         rows = slice(np.searchsorted(self.dates, np.datetime64(date, "D"), side="right"))

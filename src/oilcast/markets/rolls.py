@@ -22,7 +22,7 @@ def compute_roll_gaps(series: pd.Series, expiry_table: np.ndarray, curve: Curve 
     held_months = find_prompt_months(expiry_table, dates)
     previous_settlements = np.full(len(dates), np.nan)[1:]
     if curve is not None:
-        row_indices = curve.find_rows(dates)
+        row_indices = curve.find_exact_rows(dates)
         prompt_distances, next_distances = (
             np.abs(values - curve.get_settlements(row_indices, months))
             for months in (held_months, held_months + MONTH)

@@ -81,7 +81,7 @@ def collect_lineage_tags(workspace: Workspace) -> dict[str, str]:
     tags = {
         "mlflow.source.git.commit": commit,
         "mlflow.source.git.dirty": commit and str(bool(changes) or dvc_hash is None).lower(),
-        "data_hash": workspace.data.exists() and hash_path(workspace.data),
+        "data_hash": hash_path(workspace.data) if workspace.data.exists() else None,
         "data_dvc": dvc_hash,
         "dvc_experiment": os.environ.get("DVC_EXP_NAME"),
     }

@@ -12,6 +12,7 @@ from workspaces import set_params
 from oilcast.context import Context
 from oilcast.data.sources import futures, yahoo
 from oilcast.data.sources.fetch import fetch_series
+from oilcast.features.nowcast import estimate_nowcast
 from oilcast.markets.expiries import find_prompt_months, get_expiry_table, get_rule_expiries
 from oilcast.markets.periods import MONTH, to_days
 from oilcast.workspace.paths import Workspace
@@ -242,3 +243,12 @@ def test_fetch_omits_a_mistyped_settlement_and_corrects_a_stored_one(directory, 
     assert np.isnan(settlement) and "1 omitted as outliers" in detail
     assert fetch_settlement(1.03)[0] == pytest.approx(1.03 * expected, abs=1e-3)
     assert fetch_settlement(1)[0] == expected == fetch_settlement(1.03)[0]
+
+
+@pytest.mark.usefixtures("few_contracts")
+def test_first_fetch_on_the_day_after_an_expiry_gives_the_current_price(directory, server):
+    server.responses = build_curve_responses("2026-01-21")  # without the contract that expired on the 20th
+    run_fetch(directory, "2026-01-21", "wti_curve")
+    context = create_context_at(directory, "2026-01-21")
+    nowcast = estimate_nowcast("wti", context.snapshot, context.params.get_series("wti")).prices
+    assert nowcast.iloc[-1] == pytest.approx(SPOT["2026-01-20"], rel=0.005) != SPOT["2025-12-31"]

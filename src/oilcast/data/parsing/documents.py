@@ -44,7 +44,7 @@ def _build_object(pairs: list[tuple[str, Any]]) -> Record:
 
 
 def read_xml(content: bytes) -> list[Sheet]:
-    from lxml import etree
+    from lxml import etree  # ty: ignore[missing-module-member]  # a compiled module without stubs
 
     formats.check_shape(content.count(b"<") // 10, 1)
     parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
@@ -185,7 +185,7 @@ def _collect_tables(node: Any, path: NodePath, context: Record, collections: _Co
                 continue
             if isinstance(item, list):
                 # Blank keys of distinct lengths stand for unnamed columns.
-                item = {" " * (index + 1): value for index, value in enumerate(item)}
+                item = {str(" " * (index + 1)): value for index, value in enumerate(item)}
             if isinstance(item, dict):
                 scalars = dict(_iter_scalars(item))
                 if _has_table(item):

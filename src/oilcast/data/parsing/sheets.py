@@ -4,7 +4,7 @@ import gzip
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -27,7 +27,7 @@ type Content = bytes | pd.DataFrame
 
 
 @contextmanager
-def open_source(source: Source) -> Iterator[Content]:
+def open_source(source: Source) -> Generator[Content]:
     """A file's bytes, or a frame whose index is a column. Each OilcastError then starts with the path."""
     try:
         if isinstance(source, pd.Series | pd.DataFrame):
@@ -67,7 +67,7 @@ def read_sheets(content: Content) -> list[Sheet]:
 
 
 @contextmanager
-def translate_errors(suffix: str) -> Iterator[None]:
+def translate_errors(suffix: str) -> Generator[None]:
     """Report any failure of a format's library as a damaged file."""
     try:
         yield

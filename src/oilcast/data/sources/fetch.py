@@ -26,7 +26,7 @@ from oilcast.workspace.versioning import require_pulled_data, track_data
 
 THREAD_COUNT = 8
 MAX_MISSING_SHARE = 0.03  # of the calendar's trading days; real histories lack up to 2%
-# The last date of each discontinued source. It is skipped once the stored curve starts by then.
+# The last date of each discontinued source. It is skipped once the stored curve has its history.
 DISCONTINUED_URLS = {EIA_FUTURES_URL: dt.date(2024, 4, 5)}
 
 
@@ -154,7 +154,7 @@ class _Job:
                 f"{redact_url(url)}: the response lacks {len(missing):,} past days from {missing[0]} to "
                 f"{missing[-1]}, of which {(is_absent & is_stored).sum():,} are stored and kept."
             )
-        return is_incomplete
+        return bool(is_incomplete)
 
     def _iter_responses(self) -> Iterator[tuple[str, ParsedInput]]:
         for url in self.urls:
@@ -180,4 +180,7 @@ class _Job:
         path = list_input_files(self.workspace.data).get(self.name)
         if path is None or url not in DISCONTINUED_URLS or len(self.urls) == 1:
             return False
-        return read_curve_table(path)["date"].iloc[0].date() <= DISCONTINUED_URLS[url]
+        rows = read_curve_table(path)
+        # The history of contracts that are still listed reaches back too, but has no nearby contract.
+        is_nearby = (rows["rank"] > 0) | (rows["delivery"] - rows["date"] < pd.Timedelta(days=92))
+        return bool((is_nearby & (rows["date"] <= pd.Timestamp(DISCONTINUED_URLS[url]))).any())

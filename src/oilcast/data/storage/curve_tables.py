@@ -106,7 +106,11 @@ def _resolve_expiries(
         last_dates, starts = contracts["last_date"], contracts.index.to_numpy().astype("datetime64[M]")
         # A contract whose quotes stop months before delivery was dropped by the source, not expired.
         is_near_delivery = to_days(last_dates) >= (starts - 2 * MONTH).astype("datetime64[D]") + 14 * DAY
-        given_dates = last_dates[is_near_delivery & (last_dates < last_dates.max())]
+        # Nor does a file with occasional quotes show the last trading day.
+        has_next_day = np.isin(np.busday_offset(to_days(last_dates), 1, roll="backward"), dates)
+        given_dates = last_dates[is_near_delivery & has_next_day]
+        if given_dates.empty and (dates >= months).any():  # quotes of monthly averages, traded to their end
+            return np.busday_offset((DELIVERY_MONTHS + MONTH).astype("datetime64[D]"), -1, roll="forward")
     return build_expiry_table(
         given_dates.index.to_numpy().astype("datetime64[M]"), to_days(given_dates), rule
     )

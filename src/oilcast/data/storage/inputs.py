@@ -48,7 +48,9 @@ class SeriesInput:
 
     @classmethod
     def from_values(cls, values: pd.Series, vintages: pd.DataFrame | None) -> SeriesInput:
-        return cls(values if vintages is None else select_first_values(vintages), vintages)
+        return cls(
+            values if vintages is None else select_first_values(vintages).rename(values.name), vintages
+        )
 
 
 def list_inputs(source: object, params: Params) -> tuple[Mapping[str, InputSource], list[Note]]:
@@ -92,7 +94,7 @@ def read_stored_series(path: Path, name: str, spec: SeriesParams) -> SeriesInput
     """A file in a data directory, with its vintages. A file that is as the store wrote it is not parsed."""
     stored_vintages = read_vintages(path.parent, name)
     if stored_vintages is not None and stored_vintages.attrs.pop("file_hash", None) == hash_path(path):
-        return SeriesInput(select_first_values(stored_vintages), stored_vintages)
+        return SeriesInput(select_first_values(stored_vintages).rename(name), stored_vintages)
     with path.open("rb") as file:
         if STORED_FILE_START.match(file.read(80)):
             spec = SeriesParams()  # `column`, `decimal` and `date_order` describe the source's file

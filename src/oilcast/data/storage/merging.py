@@ -69,7 +69,7 @@ def is_finer_version(stored: pd.Series, incoming: pd.Series, spec: SeriesParams,
     if is_lost.mean() > MAX_LOST_SHARE or is_lost[-1]:
         raise MergeError(
             f"is {incoming_period} and lacks {is_lost.sum():,} of the stored {stored_period} periods, from "
-            f"{stored.index[is_lost.argmax()].date()}"
+            f"{stored.index[int(is_lost.argmax())].date()}"
         )
     _require_same_series(stored_averages, incoming_averages, spec, mode)
     return True
@@ -197,8 +197,8 @@ def _require_same_series(stored: pd.Series, values: pd.Series, spec: SeriesParam
 
 def _describe_largest_change(previous: pd.Series, values: pd.Series) -> str:
     previous = previous.reindex(values.index)
-    date = (values - previous).abs().fillna(0).idxmax()
-    return f"{date.date()} from {previous[date]:.10g} to {values[date]:.10g}"
+    index = int((values - previous).abs().fillna(0).argmax())
+    return f"{values.index[index].date()} from {previous.iloc[index]:.10g} to {values.iloc[index]:.10g}"
 
 
 def merge_curve(
@@ -210,7 +210,7 @@ def merge_curve(
     of failing, since the other contracts cannot be fetched once they expire.
     """
     dates, months, values = incoming.to_rows()
-    stored_values = stored.get_settlements(stored.find_rows(dates), months)
+    stored_values = stored.get_settlements(stored.find_exact_rows(dates), months)
     is_new, differences = np.isnan(stored_values), np.abs(values / stored_values - 1)
     if (
         mode != "correct"
@@ -243,4 +243,4 @@ def _score_rows(curve: Curve, dates: np.ndarray, months: np.ndarray, values: np.
     curve = curve.with_rows(dates, months, values)
     scores = np.zeros(curve.settlements.shape)
     scores[~np.isnan(curve.settlements)] = score_settlements(curve)
-    return replace(curve, settlements=scores).get_settlements(curve.find_rows(dates), months)
+    return replace(curve, settlements=scores).get_settlements(curve.find_exact_rows(dates), months)

@@ -131,7 +131,7 @@ def _plan_series_update(
         merge, stored = Merge(vintages, {"new": change}), None
     else:
         merge = merge_series(stored, incoming, spec, today, mode)
-    values = select_latest_values(merge.vintages)
+    values = select_latest_values(merge.vintages).rename(name)
     changes = ", ".join(merge.changes.values()) or ("restored" if is_damaged else "no change")
     summary = f"{len(values):,} {infer_period(values)} values to {values.index[-1].date()}; {changes}"
     if not merge.changes and not is_damaged:
@@ -186,7 +186,7 @@ def _plan_curve_update(
         has_expiries |= stored_table["expiry"].notna().any()
     curve, changes = merge_curve(stored, incoming, spec, mode)
     spot = _try_read_series(list_input_files(directory).get(market), market, spec)
-    validate_curve(curve, spot and spot.values, spec, today, name)
+    validate_curve(curve, spot.values if spot else None, spec, today, name)
     rows = curve.to_frame()
     if curve.rule is None and not has_expiries:  # estimates, which later rows may improve
         rows["expiry"] = np.datetime64("NaT", "s")
@@ -197,7 +197,7 @@ def _plan_curve_update(
 
 def _try_read_series(path: Path | None, name: str, spec: SeriesParams) -> SeriesInput | None:
     with suppress(OilcastError):
-        return path and read_stored_series(path, name, spec)
+        return read_stored_series(path, name, spec) if path else None
     return None
 
 

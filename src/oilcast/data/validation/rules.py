@@ -21,6 +21,7 @@ from oilcast.data.validation.anomalies import (
 from oilcast.data.validation.frequency_changes import find_frequency_changes
 from oilcast.data.validation.settlements import compute_row_medians, score_settlements
 from oilcast.markets.curves import Curve
+from oilcast.markets.definitions import INTEREST_RATE
 from oilcast.markets.periods import (
     DAY,
     MIN_TRAINING_ROWS,
@@ -42,7 +43,10 @@ MAX_RUN_LENGTH: dict[Period, int] = {"daily": 20, "weekly": 12, "monthly": 12, "
 MAX_MAGNITUDE = 1e30
 # No fuel has cost this much per gallon: such prices are per barrel or ton, or in cents.
 MAX_GALLON_PRICE = 20
-MAX_CURVE_TO_SPOT_RATIO = 2
+MAX_CURVE_TO_SPOT_RATIO, MAX_SPOT_AGE_DAYS = 2, 62
+# In percent. The one-year Treasury yield was below the minimum only in the years of ZERO_RATE_PERIOD.
+MIN_INTEREST_RATE, MAX_INTEREST_RATE = 0.2, 25
+ZERO_RATE_PERIOD = np.array(["2008-12", "2022-01"], "datetime64[D]")
 ANOMALY_DESCRIPTIONS = {
     Anomaly.MISTYPED_VALUE: "a misplaced decimal point or a mistyped value",
     Anomaly.UNIT_CHANGE: "a change of unit",
@@ -103,7 +107,7 @@ def build_series_rules(series: pd.Series, spec: SeriesParams, today: dt.date) ->
     rules.append(Rule("dates", "frequency_change", problem, maximum=0, acceptable=True))
     if period == "daily" and spec.calendar != "none":
         weekday_counts = np.bincount(get_weekday(dates), minlength=7)
-        table["sunday_excess"] = _put_last(weekday_counts[6] - weekday_counts[4], len(series))
+        table["sunday_excess"] = _put_last(int(weekday_counts[6] - weekday_counts[4]), len(series))
         problem = (
             f"has Sundays in place of Fridays despite calendar={spec.calendar}; its dates are a day early"
         )
@@ -121,6 +125,11 @@ def build_series_rules(series: pd.Series, spec: SeriesParams, today: dt.date) ->
         table["level"] = _put_last(np.median(values[-21:]), len(series))
         problem = "has prices near {level:.4g}, too high for usd/gal; set the series' `unit` in params.yaml"
         rules.append(Rule("unit", "level", problem, maximum=MAX_GALLON_PRICE, whole_table=True))
+    if series.name == INTEREST_RATE:
+        is_zero_rate_period = (dates >= ZERO_RATE_PERIOD[0]) & (dates < ZERO_RATE_PERIOD[1])
+        table["rate"] = np.where(is_zero_rate_period, np.maximum(values, MIN_INTEREST_RATE), values)
+        problem = "is not a rate in percent, such as 3.5"
+        rules.append(Rule("unit", "rate", problem, MIN_INTEREST_RATE, MAX_INTEREST_RATE, acceptable=True))
     min_row_count = (
         MIN_TRAINING_ROWS[infer_frequency(series)] + 1 if is_market else 2 if spec.is_driver else 1
     )
@@ -151,9 +160,7 @@ def build_curve_rules(curve: Curve, spot: pd.Series | None, today: dt.date) -> R
     table["contract"] = curve.first_months + worst_columns * MONTH
     problem = "is the median settlement, and the {contract} contract's {outlier:.10g} is out of line"
     rules.append(Rule("jumps", "outlier_count", problem, maximum=0, acceptable=True))
-    if spot is not None and (is_shared := (spot_rows := curve.find_rows(to_days(spot.index))) >= 0).any():
-        curve_level = np.median(np.abs(curve.settlements[spot_rows[is_shared], 0]).clip(max=MAX_MAGNITUDE))
-        ratio = curve_level / max(np.median(np.abs(spot.to_numpy()[is_shared])), 1 / MAX_MAGNITUDE)
+    if spot is not None and (ratio := _compute_spot_ratio(curve, spot)):
         table["spot_ratio"] = _put_last(ratio, len(curve))
         problem = "is {spot_ratio:.3g} times its market's prices; convert it to the market's unit"
         bounds = (1 / MAX_CURVE_TO_SPOT_RATIO, MAX_CURVE_TO_SPOT_RATIO)
@@ -165,13 +172,13 @@ def build_feature_rules(frame: pd.DataFrame) -> RuleSet:
     """For `History.to_frame()`. Only columns derived from drivers and rolling windows may have NaN."""
     dates = to_days(frame.index)
     table = {"date": dates, "gap": _compute_gaps(dates)}
-    table |= {column: frame[column].to_numpy(dtype=float) for column in frame}
+    table |= {str(column): frame[column].to_numpy(dtype=float) for column in frame}
     positive_columns = ("floor", "volatility", "long_volatility", "days_to_next")
     bounds: dict[str, tuple[float, float]] = {"clipped": (-1, 1)}
     bounds |= dict.fromkeys(positive_columns, (float(np.finfo(float).tiny), MAX_MAGNITUDE))
     required_columns = {"price", "return", *bounds}
     rules = [Rule("dates", "gap", "is not a positive number of days", minimum=1)]
-    for column in frame:
+    for column in map(str, frame):
         minimum, maximum = bounds.get(column, (-MAX_MAGNITUDE, MAX_MAGNITUDE))
         problem = f"is outside [{minimum:.3g}, {maximum:.3g}]"
         rules.append(Rule("range", column, problem, minimum, maximum, required=column in required_columns))
@@ -191,6 +198,19 @@ def _build_basic_rules(dates: np.ndarray, values: np.ndarray, period: Period, to
         Rule("dates", "days_ahead", f"is dated in the future (today is {today})", maximum=0),
     ]
     return RuleSet(table, rules)
+
+
+def _compute_spot_ratio(curve: Curve, spot: pd.Series) -> float | None:
+    """The median ratio to the spot prices of the month before each date, since those are published later."""
+    spot_dates, levels = to_days(spot.index), spot.abs().rolling(21, min_periods=1).median().to_numpy()
+    rows = np.searchsorted(spot_dates, curve.dates, side="right") - 1
+    is_compared = (rows >= 0) & (curve.dates - spot_dates[rows] <= MAX_SPOT_AGE_DAYS * DAY)
+    settlements = np.abs(curve.settlements[is_compared, 0]).clip(max=MAX_MAGNITUDE)
+    return (
+        float(np.median(settlements / levels[rows[is_compared]].clip(1 / MAX_MAGNITUDE)))
+        if len(settlements)
+        else None
+    )
 
 
 def _add_run_rule(rule_set: RuleSet, values: np.ndarray, max_length: int) -> None:

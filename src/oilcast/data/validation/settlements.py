@@ -8,6 +8,7 @@ from oilcast.markets.periods import DAY
 # Limits of the log deviation. In twenty years of five curves, the largest real ones are 0.02 for an inner or
 # the last contract, 0.15 for the first, 0.32 on an expiry day, and 0.41 in level alone.
 INNER_LIMIT, LAST_LIMIT, FIRST_LIMIT, LEVEL_LIMIT = 0.05, 0.1, 0.2, 0.5
+LIMIT_GROWTH = 0.1  # for each month between a contract and its nearest neighbour
 MAX_PAST_DAYS = 7
 MAX_RATIO = 5  # to the date's median
 MAX_NEGATIVE_DAYS = 4  # only an expiring contract has ever settled below zero
@@ -65,8 +66,11 @@ def _score_positive(
         [LEVEL_LIMIT, FIRST_LIMIT, LAST_LIMIT],
         INNER_LIMIT,
     )
-    limits[np.isnan(change_deviations)] = LEVEL_LIMIT
-    scores[tested] = np.fmin(level_deviations[tested], change_deviations) / limits
+    # Contracts that are far apart differ more.
+    gaps = np.abs(months[triples[1:]] - months[tested]).astype(int).min(axis=0)
+    gap_factors = 1 + LIMIT_GROWTH * np.maximum(gaps - 1, 0)
+    joint_scores = np.minimum(level_deviations[tested], change_deviations) / limits
+    scores[tested] = np.fmax(joint_scores, level_deviations[tested] / LEVEL_LIMIT) / gap_factors
     return scores
 
 
