@@ -15,10 +15,12 @@ from oilcast.markets.curves import Curve
 from oilcast.markets.expiries import find_prompt_months, get_expiry_table, get_rule_expiries
 from oilcast.production.live import load_live_models
 from oilcast.risk.book.reader import read_positions
+from oilcast.services.book import BookRequest
 
 ORIGIN = dt.date(2024, 3, 12)
 SPREAD_PERSISTENCE, SPREAD_DEVIATION = 0.6, 0.008
 CURVE_DECAY_DAYS = 150
+OVX_DEVIATION, EURO_DEVIATION = 0.08, 0.004
 POSITION_COLUMNS = "name,market,instrument,quantity,unit,start,end,strike,volatility,premium"
 
 
@@ -72,9 +74,32 @@ def get_models(model="no_change"):
     return fit_models(simulate_snapshot(), model)
 
 
-def make_book(*rows):
+def make_book(*rows, columns=POSITION_COLUMNS):
     """Rows of a positions file, whose empty last cells may be left out."""
-    return read_positions("\n".join([POSITION_COLUMNS, *rows]).encode())
+    return read_positions("\n".join([columns, *rows]).encode())
+
+
+@cache
+def get_context():
+    """The simulated markets, with OVX and the euro, which move independently of them."""
+    snapshot, generator = simulate_snapshot(), np.random.default_rng(5)
+    dates = snapshot["wti"].index
+    log_levels = lfilter([1], [1, -0.98], generator.normal(0, OVX_DEVIATION, len(dates)))
+    rates = 1.1 * np.exp(generator.normal(0, EURO_DEVIATION, len(dates)).cumsum())
+    series = {"ovx": 30 * np.exp(log_levels), "eurusd": rates}
+    series = {name: pd.Series(values, dates, name=name) for name, values in series.items()}
+    return make_context(Snapshot({**snapshot.series, **series}, snapshot.curves))
+
+
+def make_request(*rows, context=None, model="no_change", **options):
+    """After the columns of `make_book`, a row may have price_unit, floor, ceiling and premium_deferred."""
+    book = make_book(*rows, columns=f"{POSITION_COLUMNS},price_unit,floor,ceiling,premium_deferred")
+    return BookRequest(context or get_context(), book, model=model, **options)
+
+
+def change_curve(frame):
+    """A context whose WTI curve has the rows of `frame`."""
+    return make_context(Snapshot(simulate_snapshot().series, {"wti": Curve.from_frame(frame, rule="cl")}))
 
 
 @cache

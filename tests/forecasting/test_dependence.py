@@ -5,8 +5,7 @@ from simulated_books import fit_models, get_models, simulate_snapshot
 
 from oilcast.data.snapshot import Snapshot
 from oilcast.simulation.dependence import compute_root, estimate_dependence
-from oilcast.simulation.factors import Factor, list_factors
-from oilcast.simulation.forwards import Forwards
+from oilcast.simulation.factors import Factor, list_market_factors
 
 PAIR = [Factor("wti"), Factor("brent")]
 
@@ -26,7 +25,7 @@ def test_estimate_recovers_known_correlation(correlation):
 def test_estimate_at_an_origin_does_not_depend_on_later_origins():
     models = get_models()
     origins = models["wti"].history.dates[-30:]
-    factors = [*list_factors(Forwards(models["wti"].history), origins[0]), Factor("brent")]
+    factors = [*list_market_factors(["wti"]), Factor("brent")]
     together, alone = (estimate_dependence(models, factors, dates, 10) for dates in (origins, origins[:1]))
     assert together.fisher_z[:, :1] == pytest.approx(alone.fisher_z)
     assert together.log_scales[:, :1] == pytest.approx(alone.log_scales)

@@ -7,11 +7,13 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
 from simulated_books import (
-    fit_models,
+    change_curve,
+    get_context,
     get_irregular_models,
     get_models,
     make_book,
     make_context,
+    make_request,
     simulate_snapshot,
 )
 
@@ -19,21 +21,24 @@ from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
 from oilcast.forecasting.table import COLUMNS, QUANTILE_COLUMNS
 from oilcast.markets.curves import Curve
-from oilcast.risk.var.backtest import backtest_book
+from oilcast.risk.valuation import value_positions
+from oilcast.risk.var.backtest import DatedBook, backtest_book
 from oilcast.risk.var.joint_scores import compute_energy_score, compute_variogram_score
-from oilcast.risk.var.portfolio import compute_risk
 from oilcast.risk.var.replay import ReplayPredictor
 from oilcast.runtime.executors import run_serially
+from oilcast.services.risk import backtest_risk, measure_risk
 
 SPREAD = ("long,wti,spot,1000", "short,brent,spot,-1000")
 START = dt.date(2023, 6, 1)
 
 
-def run_backtest(rows, snapshot=None, model="no_change", start=START, with_benchmarks=False, **options):
-    models = get_models(model) if snapshot is None else fit_models(snapshot, model)
-    context = make_context(snapshot or simulate_snapshot())
+def run_backtest(
+    rows, snapshot=None, model="no_change", start=START, with_benchmarks=False, currency=None, **options
+):
+    request = make_request(*rows, context=snapshot and make_context(snapshot), model=model, currency=currency)
     options |= {"start": start, "with_benchmarks": with_benchmarks, "executor": run_serially}
-    return backtest_book(context, models, make_book(*rows), **options)
+    models = request.load_models(request.legs.markets)
+    return backtest_book(request.context, models, [DatedBook(request.legs, request.state)], **options)
 
 
 @pytest.fixture(scope="module")
@@ -99,19 +104,28 @@ def test_filtered_historical_simulation_matches_arch():
 
 @pytest.mark.parametrize("horizon", [1, 10])
 def test_forecasts_do_not_depend_on_later_data(horizon):
-    snapshot, cutoff = simulate_snapshot(), "2023-09-15"
+    snapshot, cutoff = get_context().snapshot, "2023-09-15"
     generator, curve = np.random.default_rng(1), snapshot.curves["wti"]
 
     def perturb_values(values, dates):
         noise = np.exp(generator.normal(0, 0.02, values.shape)).T
-        return values * np.where(np.asarray(dates) > np.datetime64(cutoff), noise, 1).T
+        # Today's prices stay, since they define the strike's ratio to its forward price.
+        is_changed = (np.asarray(dates) > np.datetime64(cutoff)) & (np.asarray(dates) < np.datetime64("2024"))
+        return values * np.where(is_changed, noise, 1).T
 
     series = {market: perturb_values(prices, prices.index) for market, prices in snapshot.series.items()}
     settlements = curve.settlements * perturb_values(np.ones(len(curve)), curve.dates)[:, None]
     changed = Snapshot(series, {"wti": replace(curve, settlements=settlements)})
     rows = [*SPREAD, "hedge,wti,future,-500,bbl,2024-09", "fuel,jet,physical,-100,bbl,2024-03,2024-06"]
-    options = {"model": "ensemble", "horizon": horizon, "with_benchmarks": True, "end": dt.date(2023, 11, 30)}
-    original, perturbed = (run_backtest(rows, data, **options) for data in (None, changed))
+    rows += [f"floor,wti,put,500,bbl,2024-04,2024-05,{round(snapshot['wti'].iloc[-1])}"]
+    options = {
+        "model": "ensemble",
+        "currency": "eur",
+        "horizon": horizon,
+        "with_benchmarks": True,
+        "end": dt.date(2023, 11, 30),
+    }
+    original, perturbed = (run_backtest(rows, data, **options) for data in (snapshot, changed))
     is_earlier = original.table["origin"] <= cutoff
     var_columns = ["var_historical", "var_riskmetrics", "var_filtered_historical"]
     for name, columns in (("table", ["mean", *QUANTILE_COLUMNS]), ("var", var_columns)):
@@ -129,10 +143,71 @@ def test_start_and_end_select_rows_and_change_none(spread_backtest):
 
 
 def test_backtest_reproduces_live_var_of_its_origin(spread_backtest):
-    row, snapshot = spread_backtest.var.iloc[-5], simulate_snapshot()
-    models = fit_models(Snapshot({market: prices[: row["origin"]] for market, prices in snapshot.items()}))
-    live = compute_risk(models, make_book(*SPREAD), horizons=[1]).table.iloc[-1]
-    assert row["var"] == pytest.approx(live["var"], rel=0.06)
+    row = spread_backtest.var.iloc[-5]
+    live = measure_risk(make_request(*SPREAD, as_of=row["origin"].date()), [1]).table.iloc[-1]
+    assert [row["var"], row["es"]] == pytest.approx([live["var"], live["es"]], rel=0.01)
+
+
+def test_strike_keeps_its_ratio_to_the_forward_price():
+    def make_call(month, strike, **options):
+        return make_request(f"call,wti,call,1000,bbl,{month},,{strike}", **options)
+
+    def get_forward(request):
+        return request.state.price_underlyings(request.legs.underlyings).averages.item()
+
+    spot = simulate_snapshot()["wti"]
+    today = get_forward(make_call("2024-06", spot.iloc[-1]))
+    rows = run_backtest([f"call,wti,call,1000,bbl,2024-06,,{1.1 * today}"], start=dt.date(2021, 1, 1)).var
+    distances = np.abs(np.log(spot[rows["origin"]].to_numpy() / today))
+    assert distances.max() > 0.2  # where a fixed strike would be another option
+    row = rows.iloc[distances.argmax()]
+    month, as_of = row["origin"].to_period("M") + 3, row["origin"].date()
+    request = make_call(
+        month, 1.1 * get_forward(make_call(month, spot[row["origin"]], as_of=as_of)), as_of=as_of
+    )
+    later = replace(request, as_of=row["target"].date()).state
+    before, after = (value_positions(request.legs, state)["value"].item() for state in (request.state, later))
+    assert row["pnl"] == pytest.approx(after - before)
+    assert row["var"] == pytest.approx(measure_risk(request, [1]).table["var"].iloc[-1], rel=0.05)
+
+
+def test_held_positions_change_with_books_trade_dates_and_expiries():
+    curve, columns = simulate_snapshot().curves["wti"], "name,market,instrument,quantity,start,trade_date"
+    rows = ("march,wti,future,1000,2024-03,", "june,wti,future,-300,2024-06,2024-02-08")
+    held = {
+        dt.date(2024, 1, 10): make_book("tank,brent,spot,50,,", columns=columns),
+        dt.date(2024, 2, 1): make_book(*rows, columns=columns),
+    }
+    pnl = backtest_risk(make_request(*SPREAD), benchmarks=False, held=held).var.set_index("origin")["pnl"]
+    assert pnl.index[0] == pd.Timestamp("2024-01-10")
+    assert pnl["2024-01-31"] == pytest.approx(50 * simulate_snapshot()["brent"].diff()["2024-02-01"])
+    changes = curve.to_frame().pivot(index="date", columns="contract", values="settlement").diff().shift(-1)
+    for origin, march, june in (("2024-02-07", 1000, 0), ("2024-02-08", 1000, -300), ("2024-02-27", 0, -300)):
+        assert pnl[origin] == pytest.approx(
+            changes.loc[origin, ["2024-03", "2024-06"]].fillna(0) @ [march, june]
+        )
+
+
+@pytest.mark.parametrize(
+    "months", [{"2024-09": 1, "2024-10": -2, "2024-11": 1}, {"2025-11": 1, "2026-02": -1}]
+)
+def test_butterfly_and_far_spread_are_calibrated(months):
+    frame = simulate_snapshot().curves["wti"].to_frame()
+    frame["settlement"] *= 1 + np.random.default_rng(2).normal(0, 3e-4, len(frame))
+    rows = [f"{month},wti,future,{1000 * count},bbl,{month}" for month, count in months.items()]
+    scores = run_backtest(rows, change_curve(frame).data, start=dt.date(2021, 1, 1)).scores.iloc[0]
+    assert scores["coverage_80"] == pytest.approx(0.8, abs=0.08)
+    assert scores["exceeded_long"] < 0.02
+
+
+def test_spread_var_follows_a_break_in_its_basis_within_weeks():
+    series = dict(simulate_snapshot().series)
+    noise = np.random.default_rng(3).normal(0, 0.04, len(series["jet"])) * (series["jet"].index >= "2023-09")
+    series["jet"] = series["jet"] * np.exp(noise.cumsum())
+    var = run_backtest(["long,jet,spot,1", "short,wti,spot,-1.25"], Snapshot(series)).var.set_index("origin")
+    later = var["2023-09-22":"2023-12-31"]
+    assert (later["var"] / (42 * series["jet"][later.index] * 0.04 * norm.ppf(0.99))).min() > 0.55
+    assert later["exceeded"].sum() <= 3
 
 
 def test_future_keeps_its_rank_and_its_pnl_never_spans_a_roll():
@@ -154,7 +229,7 @@ def test_dates_in_a_gap_of_the_curve_are_left_out():
     result = run_backtest(["near,wti,future,1000,bbl,2024-06", "far,wti,future,-1000,bbl,2025-05"], gapped)
     assert not result.table["target"].between("2023-08-01", "2023-11-01").any()
     assert (result.table["actual"] != 0).all()
-    assert "a curve has a gap" in result.notes[0]
+    assert [note.code for note in result.notes] == ["skipped_dates"]
 
 
 def test_replay_predictor_equals_its_predictor():
@@ -182,8 +257,14 @@ def test_option_book_is_calibrated():
 
 def test_book_with_monthly_market_is_marked_at_monthly_averages():
     context, models = get_irregular_models()
-    book = make_book("long,slow,spot,1", "short,late,spot,-0.5")
-    result = backtest_book(context, models, book, with_benchmarks=False, executor=run_serially)
+    request = make_request("long,slow,spot,1", "short,late,spot,-0.5", context=context)
+    result = backtest_book(
+        context,
+        models,
+        [DatedBook(request.legs, request.state)],
+        with_benchmarks=False,
+        executor=run_serially,
+    )
     expected = 0.5 * context.snapshot["slow"].diff()[result.table["target"]]
     assert (result.table["sampling"] == "monthly").all()
     assert result.table["actual"].tolist() == pytest.approx(expected.tolist())

@@ -9,6 +9,7 @@ from oilcast.environment import create_context
 from oilcast.models.base import Model
 
 if TYPE_CHECKING:
+    from oilcast.data.parsing.named_tables import TableSource
     from oilcast.risk.book.reader import PositionsSource
     from oilcast.risk.var.results import BookBacktest, RiskResult
 
@@ -24,6 +25,7 @@ def risk(
     shifts: str | Sequence[str] = (),
     as_of: dt.date | None = None,
     currency: str | None = None,
+    quotes: TableSource | None = None,
     columns: Mapping[str, str] | Sequence[str] | None = None,
     data: DataSource | None = None,
     model: str | type[Model] | None = None,
@@ -39,7 +41,7 @@ def risk(
     context = create_context(data)
     scenarios, shifts = ([texts] if isinstance(texts, str) else texts for texts in (scenarios, shifts))
     book = read_book(context, positions, columns)
-    request = BookRequest(context, book, as_of, currency, scenarios, shifts, model)
+    request = BookRequest(context, book, as_of, currency, scenarios, shifts, model, quotes)
     return measure_risk(request, horizons if isinstance(horizons, Sequence) else [horizons], confidence)
 
 
@@ -51,6 +53,7 @@ def backtest_risk(
     *,
     confidence: float = 0.99,
     benchmarks: bool = True,
+    held: bool | Mapping[dt.date, PositionsSource] = False,
     as_of: dt.date | None = None,
     currency: str | None = None,
     columns: Mapping[str, str] | Sequence[str] | None = None,
@@ -59,7 +62,8 @@ def backtest_risk(
 ) -> BookBacktest:
     """The book's P&L as a forecast table (`.table`), with `.scores`, `.tests` and the dated `.var`.
 
-    `benchmarks` adds historical simulation, RiskMetrics and filtered historical simulation.
+    `benchmarks` adds historical simulation, RiskMetrics and filtered historical simulation. `held` tests
+    the positions really held: those that `update` recorded for this book, or those of a mapping by date.
     """
     from oilcast.services import risk as service
     from oilcast.services.book import BookRequest
@@ -67,4 +71,13 @@ def backtest_risk(
 
     context = create_context(data)
     request = BookRequest(context, read_book(context, positions, columns), as_of, currency, model=model)
-    return service.backtest_risk(request, horizon, start, end, confidence=confidence, benchmarks=benchmarks)
+    books = None
+    if isinstance(held, Mapping):
+        books = {date: read_book(context, source, columns) for date, source in held.items()}
+    elif held:
+        from oilcast.services.history import read_held_books
+
+        books = read_held_books(context, request.book.name)
+    return service.backtest_risk(
+        request, horizon, start, end, confidence=confidence, benchmarks=benchmarks, held=books
+    )

@@ -14,6 +14,7 @@ from oilcast.cli.options import (
     Format,
     Model,
     Positions,
+    Quotes,
     Scenarios,
     Shifts,
     create_date_option,
@@ -42,8 +43,12 @@ def risk(
     start: Annotated[dt.date | None, create_date_option("The backtest's first target date.")] = None,
     end: Annotated[dt.date | None, create_date_option("The backtest's last target date.")] = None,
     benchmarks: Annotated[bool, typer.Option(description="Backtest the standard VaR methods too.")] = True,
+    held: Annotated[
+        bool, typer.Option("--held", description="Backtest the positions that `oilcast update` recorded.")
+    ] = False,
     as_of: AsOf = None,
     currency: Currency = None,
+    quotes: Quotes = None,
     columns: ColumnMap = None,
     output_format: Format = "table",
     out: Out = None,
@@ -53,10 +58,11 @@ def risk(
     """Print a book's value at risk and expected shortfall, or backtest them."""
     from oilcast import api
 
-    protect_input(positions, out)
+    for path in filter(None, (positions, quotes)):
+        protect_input(path, out)
     if backtest:
-        if scenarios or shifts or len(horizon or ()) > 1:
-            raise OilcastError("--backtest takes one --horizon, and no --scenario or --shift.")
+        if scenarios or shifts or quotes or len(horizon or ()) > 1:
+            raise OilcastError("--backtest takes one --horizon, and no --scenario, --shift or --quotes.")
         result = api.backtest_risk(
             positions,
             horizon[0] if horizon else 1,
@@ -64,14 +70,15 @@ def risk(
             end,
             confidence=confidence,
             benchmarks=benchmarks,
+            held=held,
             as_of=as_of,
             currency=currency,
             columns=columns,
             data=data,
             model=model,
         )
-    elif start or end:
-        raise OilcastError("--start and --end apply only to a backtest. Add --backtest.")
+    elif start or end or held:
+        raise OilcastError("--start, --end and --held apply only to a backtest. Add --backtest.")
     else:
         result = api.risk(
             positions,
@@ -79,6 +86,7 @@ def risk(
             confidence,
             scenarios=scenarios or (),
             shifts=shifts or (),
+            quotes=quotes,
             as_of=as_of,
             currency=currency,
             columns=columns,

@@ -1,12 +1,16 @@
 """The standard VaR methods in a book's backtest. Each gives returns by origin, factor and sample."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from oilcast.features.returns import clip_returns
-from oilcast.risk.var.stress import PastPrices
-from oilcast.simulation.dependence import compute_root
-from oilcast.simulation.factors import Factor, Models, find_rows
+from oilcast.models.levels import LEVELS
+from oilcast.risk.var.past_prices import PastPrices
+from oilcast.simulation.copula import assign_by_rank
+from oilcast.simulation.factors import SPOT, Models, find_rows
 from oilcast.simulation.past_errors import replay_moments
 
 HISTORICAL_WINDOW = 500
@@ -15,63 +19,67 @@ RISKMETRICS_DECAY = 0.94
 RISKMETRICS_WINDOW = 200  # older weights are below 0.001%
 
 
-def simulate_historical(
-    past: PastPrices, factors: list[Factor], origin_indices: np.ndarray, steps: int, covariances: np.ndarray
-) -> np.ndarray:
-    """The overlapping moves of the last HISTORICAL_WINDOW dates."""
-    starts, window = _list_starts(origin_indices, steps, HISTORICAL_WINDOW)
-    return _get_windows(past.compute_moves(factors, starts, starts + steps, covariances), window)
+@dataclass(frozen=True, eq=False)
+class Benchmarks:
+    past: PastPrices
+    origin_indices: np.ndarray  # consecutive
+    steps: int
+    move_count: int  # that have ended by the year's first origin: no window is longer
 
+    def simulate_historical(self) -> np.ndarray:
+        """The overlapping moves of the last HISTORICAL_WINDOW dates."""
+        return self._get_windows(self._moves, HISTORICAL_WINDOW)
 
-def simulate_riskmetrics(
-    past: PastPrices,
-    factors: list[Factor],
-    origin_indices: np.ndarray,
-    steps: int,
-    covariances: np.ndarray,
-    normals: np.ndarray,
-) -> np.ndarray:
-    """Normal moves with exponentially weighted covariances, scaled by the square root of time.
+    def simulate_riskmetrics(
+        self, deltas: np.ndarray, generator: np.random.Generator, path_count: int
+    ) -> np.ndarray:
+        """Normal moves with exponentially weighted covariances, scaled by the square root of time.
 
-    Returns are clipped as the models' inputs are, or WTI's -302% of 2020-04-20 would dominate for months.
-    """
-    starts, window = _list_starts(origin_indices, 1, RISKMETRICS_WINDOW)
-    returns = clip_returns(past.compute_moves(factors, starts, starts + 1, covariances), past.frequency)
-    moves = _get_windows(returns, window)
-    weights = RISKMETRICS_DECAY ** np.arange(window)[::-1]
-    weighted = steps * (moves * (weights / weights.sum())) @ moves.swapaxes(1, 2)
-    deviations = np.sqrt(np.diagonal(weighted, axis1=1, axis2=2))[..., None] + 1e-12
-    roots = deviations * compute_root(weighted / deviations / deviations.swapaxes(1, 2))
-    return roots.astype(np.float32) @ normals
+        Returns are clipped as the models' inputs are, or WTI's -302% of 2020-04-20 would dominate for months.
+        The P&L of `deltas` has exactly the normal's quantiles.
+        """
+        from scipy.special import ndtri
 
+        starts = self._list_starts(1, RISKMETRICS_WINDOW)
+        returns = clip_returns(self.past.compute_moves(starts, starts + 1), self.past.model.frequency)
+        returns = self._get_windows(returns, RISKMETRICS_WINDOW)
+        weights = RISKMETRICS_DECAY ** np.arange(returns.shape[-1])[::-1]
+        roots = returns * np.sqrt(self.steps * weights / weights.sum())
+        normals, amounts = generator.standard_normal((len(weights), path_count), np.float32), deltas @ roots
+        variances, pnl = (amounts**2).sum(axis=-1, keepdims=True), amounts.astype(np.float32) @ normals
+        corrections = assign_by_rank(pnl, np.sqrt(variances) * ndtri(LEVELS)) - pnl
+        directions = roots @ amounts.mT / np.maximum(variances, 1e-200)
+        return roots.astype(np.float32) @ normals + directions.astype(np.float32) * corrections
 
-def simulate_filtered(
-    past: PastPrices,
-    factors: list[Factor],
-    origin_indices: np.ndarray,
-    steps: int,
-    covariances: np.ndarray,
-    garch_models: Models,
-) -> np.ndarray:
-    """Overlapping past moves, rescaled from GARCH's deviation at their start to that at the origin."""
-    starts, window = _list_starts(origin_indices, steps, FILTERED_WINDOW)
-    dates = past.dates[starts[0] : origin_indices[-1] + 1]
-    by_market = {}
-    for market, model in garch_models.items():
-        moments = replay_moments(model, find_rows(model.history, dates), steps)
-        by_market[market] = np.sqrt(moments.variance.sum(axis=1))
-    deviations = np.array([by_market[factor.market] for factor in factors])
-    standardized = (
-        past.compute_moves(factors, starts, starts + steps, covariances) / deviations[:, : len(starts)]
-    )
-    return _get_windows(standardized, window) * deviations[:, origin_indices - starts[0]].T[..., None]
+    def simulate_filtered(self, garch_models: Models) -> np.ndarray:
+        """Overlapping past moves, rescaled from GARCH's deviation at their start to that at the origin."""
+        past, starts = self.past, self._list_starts(self.steps, FILTERED_WINDOW)
+        dates, by_market = past.dates[starts[0] : self.origin_indices[-1] + 1], {}
+        for market in (market for market, rank in past.factors if rank == SPOT):
+            model = garch_models[market]
+            moments = replay_moments(model, find_rows(model.history, dates), self.steps)
+            by_market[market] = np.sqrt(moments.variance.sum(axis=1))
+        deviations = np.array(
+            [
+                past.model.get_series(factor).forecast_deviations(dates, 1)
+                if factor.rank < SPOT
+                else by_market[factor.market]
+                for factor in past.factors
+            ]
+        )
+        standardized = self._get_windows(self._moves / deviations[:, : len(starts)], FILTERED_WINDOW)
+        return standardized * deviations[:, self.origin_indices - starts[0]].T[..., None]
 
+    @cached_property
+    def _moves(self) -> np.ndarray:
+        starts = self._list_starts(self.steps, FILTERED_WINDOW)
+        return self.past.compute_moves(starts, starts + self.steps)
 
-def _list_starts(origin_indices: np.ndarray, steps: int, max_window: int) -> tuple[np.ndarray, int]:
-    """The start of every move that has ended by one of the consecutive origins, and the window's length."""
-    window = min(max_window, int(origin_indices[0]) - steps + 1)
-    return np.arange(origin_indices[0] - steps - window + 1, origin_indices[-1] - steps + 1), window
+    def _list_starts(self, steps: int, max_window: int) -> np.ndarray:
+        """The start of every move that is in the window of an origin."""
+        stop = self.origin_indices[-1] - steps + 1
+        return np.arange(self.origin_indices[0] - steps - min(max_window, self.move_count) + 1, stop)
 
-
-def _get_windows(moves: np.ndarray, window: int) -> np.ndarray:
-    return sliding_window_view(moves, window, axis=1).swapaxes(0, 1)
+    def _get_windows(self, moves: np.ndarray, max_window: int) -> np.ndarray:
+        windows = sliding_window_view(moves, min(max_window, self.move_count), axis=1)
+        return windows[:, -len(self.origin_indices) :].swapaxes(0, 1)

@@ -1,274 +1,244 @@
-"""A book's profit and loss (P&L) over a horizon, as a function of the risk factors' returns."""
+"""A book's profit and loss (P&L) over a horizon, as a function of the risk factors' returns.
+
+It is a fast path for the difference between two `value_positions`. Interest is no part of it.
+"""
 
 import copy
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 
 import numpy as np
 
 from oilcast.features.returns import compute_base
-from oilcast.forecasting.normal import compute_normal_quantiles
-from oilcast.markets.periods import DAY, MONTH, STEPS_PER_YEAR
-from oilcast.risk.valuation.legs import Legs
-from oilcast.risk.valuation.options import compute_average_variance, price_option
-from oilcast.risk.var.underlyings import (
-    Fixings,
-    compute_average_loadings,
-    compute_future_loadings,
-    price_futures,
-)
-from oilcast.simulation.factors import SPOT, Factor, MarketModel, Models, compute_spot_changes, list_factors
-from oilcast.simulation.forwards import Forwards
-from oilcast.simulation.moves import forecast_marginals
+from oilcast.risk.valuation.options import compute_black, price_option
+from oilcast.risk.var.indices import CURRENCY, get_volatility_factor
+from oilcast.risk.var.loadings import compute_loadings, split_horizon
+from oilcast.risk.var.marks import Marks, group_options
+from oilcast.simulation.factors import Factor
 
-GRID_SIZE = 129  # option values are interpolated between this many prices of their underlying
-DAYS_PER_YEAR = 365
+PRICE_NODES, VOLATILITY_NODES = 49, 7  # of the grid on which the options of one underlying are priced
+MAX_EXACT_SAMPLES = 512
+CHUNK_CELLS = 2**18
+MIN_GROWTH = 0.05  # of a volatility index, whose corrected or imputed return may fall below -100%
+
+# Gives the changes of some variables, by origin, variable and sample.
+type ChangeReader = Callable[[np.ndarray], np.ndarray]
 
 
-@dataclass(frozen=True)
-class OptionGroup:
-    """The option legs on one monthly average. Arrays are indexed by origin, leg, and a last axis of one."""
+class Exposures:
+    """The legs of `marks`, for moves up to each market's `ends`. Arrays are indexed by origin first.
 
-    underlying_index: int
-    position_indices: np.ndarray
-    quantities: np.ndarray  # by leg
-    signs: np.ndarray
-    strikes: np.ndarray
-    values: np.ndarray  # at the origin, for one unit
-    averages: np.ndarray
-    exposures: np.ndarray  # the average's change for a unit return of all factors
-    floating: np.ndarray  # at the horizon, as is `variances`
-    variances: np.ndarray
-
-    def compute_pnl(self, changes: np.ndarray, selection: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """By origin, selected leg and sample, from the average's `changes` by origin and sample."""
-        changes = changes[:, None]
-        floating = self.floating * (1 + changes / np.maximum(self.exposures, 1e-300))
-        signs, strikes, variances = (
-            array[:, selection] for array in (self.signs, self.strikes, self.variances)
-        )
-        values = price_option(signs, self.averages + changes, floating, strikes, variances)
-        return (values - self.values[:, selection]) * self.quantities[selection, None]
-
-    def interpolate_pnl(self, changes: np.ndarray, selection: np.ndarray | None = None) -> np.ndarray:
-        """`compute_pnl` through a grid, summed over the legs unless there is a `selection`."""
-        origin_count, sample_count = changes.shape
-        low, high = changes.min(axis=1, keepdims=True), changes.max(axis=1, keepdims=True)
-        spacing = np.maximum(high - low, 1e-9) / (GRID_SIZE - 1)
-        grid = changes if sample_count <= GRID_SIZE else low + spacing * np.arange(GRID_SIZE)
-        if selection is None:
-            pnl = self.compute_pnl(grid).sum(axis=1, keepdims=True)
-        else:
-            pnl = self.compute_pnl(grid, selection)
-        if sample_count <= GRID_SIZE:
-            return pnl
-        coordinates = (changes - low) / spacing
-        lower = np.minimum(np.floor(coordinates), GRID_SIZE - 2)
-        indices = lower.astype(np.intp) + GRID_SIZE * np.arange(origin_count)[:, None]
-        table = pnl.astype(np.float32).swapaxes(0, 1).reshape(pnl.shape[1], -1)
-        values = np.diff(table).take(indices, axis=1) * (coordinates - lower) + table.take(indices, axis=1)
-        return values.swapaxes(0, 1)
-
-
-class Valuation:
-    """The legs as seen from each market's `rows`, for moves up to its dates `ends`.
-
-    Arrays are indexed by origin first.
+    A leg depends on variables: its underlying's price, the returns of its volatility index and of its
+    currency, and the last variable, which is always 0. Variables are linear in the factors.
     """
 
     def __init__(
-        self,
-        legs: Legs,
-        models: Models,
-        rows: Mapping[str, np.ndarray],
-        ends: Mapping[str, np.ndarray],
-        factors: list[Factor],
-        is_trend: bool = False,
+        self, marks: Marks, ends: Mapping[str, np.ndarray], flat_markets: Collection[str] = ()
     ) -> None:
-        self.legs, self.rows, self.factors = legs, rows, factors
-        self.curve_markets = {factor.market for factor in factors if factor.rank != SPOT}
-        self.forwards = {market: Forwards(models[market].history) for market in rows}
-        shape = (len(next(iter(rows.values()))), len(legs.underlyings))
-        self.prices, self.bases = np.empty(shape), np.empty(shape)
-        self.loadings = np.zeros((*shape, len(factors)))
-        self.carries = np.zeros(shape)  # each underlying's change if no factor moves
-        self.option_groups: list[OptionGroup] = []
-        for market, kind, indices, months in self._iter_groups():
-            forwards, market_rows = self.forwards[market], rows[market]
-            history = forwards.history
-            factor_indices = np.flatnonzero([factor.market == market for factor in factors])
-            own_factors = [factors[index] for index in factor_indices]
-            if kind == "spot":
-                prices = history.prices[market_rows, None]
-                loadings = history.bases[market_rows, None, None] * [f.rank == SPOT for f in own_factors]
-            elif kind == "future":
-                prices = price_futures(forwards, market_rows, months)
-                loadings = compute_future_loadings(
-                    forwards, own_factors, market_rows, months, ends[market], is_trend
-                )
-            else:
-                fixings = Fixings.from_months(forwards, market_rows, months)
-                prices, starts = fixings.averages, history.dates[market_rows]
-                loadings = compute_average_loadings(
-                    fixings, forwards, own_factors, starts, ends[market], is_trend
-                )
-            self.prices[:, indices] = prices
-            self.bases[:, indices] = compute_base(prices, history.floors[market_rows, None])
-            self.loadings[:, indices[:, None], factor_indices] = loadings
-            if kind == "average":
-                # An average is priced on forwards, so it gains only where spot ends above its forward price.
-                gaps = history.prices[market_rows] - forwards.price_dates(market_rows, ends[market])
-                spot_loadings = loadings[..., own_factors.index(Factor(market))]
-                self.carries[:, indices] = spot_loadings * (gaps / history.bases[market_rows])[:, None]
-                self._add_options(models[market], fixings, indices, market_rows, ends[market])
-        linear_quantities = np.where(legs.option_signs == 0, legs.quantities, 0)
-        self.net_quantities = np.bincount(legs.underlying_indices, linear_quantities, shape[1])
-
-    def list_used_factors(self) -> list[Factor]:
-        """The spot prices, and the contracts that some leg depends on."""
-        is_loaded = self.loadings.any(axis=(0, 1))
-        return [
-            factor for index, factor in enumerate(self.factors) if is_loaded[index] or factor.rank == SPOT
+        self.marks, self.legs = marks, marks.legs
+        legs, state, underlying_count = marks.legs, marks.state, len(marks.legs.underlyings)
+        end_dates = np.column_stack([ends[item.market] for item in legs.underlyings])
+        price_loadings = compute_loadings(marks, end_dates, flat_markets)
+        volatility_factors = {market: get_volatility_factor(market, state) for market in group_options(legs)}
+        currencies = sorted({*legs.currencies.tolist(), state.currency} - {"usd"})
+        index_factors = [
+            *sorted(set(volatility_factors.values())),
+            *(Factor(c, CURRENCY) for c in currencies),
         ]
+        self.factors = [*price_loadings, *index_factors]
+        variables = {factor: underlying_count + index for index, factor in enumerate(index_factors)}
+        self.volatility_variables = np.full(underlying_count, -1)
+        for market, indices in group_options(legs).items():
+            self.volatility_variables[indices] = variables[volatility_factors[market]]
+        self.currency_variables = np.full(len(legs), -1)
+        for currency in currencies:
+            self.currency_variables[legs.currencies == currency] = variables[Factor(currency, CURRENCY)]
+        self.result_variable = variables.get(Factor(state.currency, CURRENCY), -1)
 
-    def select_factors(self, factors: list[Factor]) -> None:
-        self.loadings = self.loadings[..., [self.factors.index(factor) for factor in factors]]
-        self.factors = factors
+        shape = (len(marks.origins), underlying_count + len(index_factors) + 1, len(self.factors))
+        loadings, bridges = np.zeros((2, *shape))
+        stacked = np.stack(list(price_loadings.values()), axis=-1)
+        for array, multiples in zip((loadings, bridges), split_horizon(marks, end_dates), strict=True):
+            array[:, :underlying_count, : len(price_loadings)] = multiples[..., None] * stacked
+        loadings[:, underlying_count:-1, len(price_loadings) :] = np.eye(len(index_factors))
+        self.bridged_factors = np.flatnonzero(bridges.any(axis=(0, 1)))
+        self.loadings = np.concatenate([loadings, bridges[..., self.bridged_factors]], axis=-1)
+        self.carries = self._compute_carries(ends)  # each variable's change if no factor moves
 
-    def remove_carry(self) -> Valuation:
+        self.values, self.variances = marks.compute_values(), marks.compute_variances(end_dates)
+        self.floating = marks.get_floating_parts(end_dates).sum(axis=-1)
+        self.price_exposures = np.maximum(loadings[:, :underlying_count].sum(axis=-1), 1e-300)
+        # Each volatility moves as this power of its index.
+        ratios = marks.compute_market_volatilities(2) / marks.compute_market_volatilities()
+        self.elasticities = np.log2(ratios)
+
+    def remove_carry(self) -> Exposures:
         """A copy for past moves, which contain the carry of their own time."""
-        valuation = copy.copy(self)
-        valuation.carries = np.zeros_like(self.carries)
-        return valuation
+        exposures = copy.copy(self)
+        exposures.carries = np.zeros_like(self.carries)
+        return exposures
+
+    def add_bridges(self, moves: np.ndarray, lag: int = 1) -> np.ndarray:
+        """`moves` by origin, factor and sample, with the independent ones that every P&L also takes.
+
+        Those are the moves of `lag` samples earlier.
+        """
+        if not len(self.bridged_factors):
+            return moves
+        bridges = np.roll(moves[:, self.bridged_factors], lag, axis=-1)
+        return np.concatenate([moves, bridges - bridges.mean(axis=-1, keepdims=True)], axis=1)
+
+    def compute_changes(self, moves: np.ndarray, variables: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """By origin, variable and sample."""
+        loadings = self.loadings[:, variables]
+        used = np.flatnonzero(loadings.any(axis=(0, 1)))
+        changes = loadings[..., used].astype(moves.dtype) @ moves[:, used]
+        return changes + self.carries[:, variables, None].astype(moves.dtype)
+
+    def compute_sensitivities(self, group_indices: np.ndarray, group_count: int) -> np.ndarray:
+        """By origin, group of legs and variable: the derivative of the P&L in dollars."""
+        marks, indices, signs = self.marks, self.legs.underlying_indices, self.legs.option_signs
+        black = compute_black(
+            signs,
+            marks.fixings.averages[:, indices],
+            self.floating[:, indices],
+            marks.strikes,
+            self.variances,
+        )
+        deltas = marks.sizes * np.where(signs == 0, 1, black.delta)
+        vegas = marks.sizes * black.variance_slope * 2 * self.variances * self.elasticities[:, indices]
+        sensitivities = np.zeros((len(deltas), group_count, self.carries.shape[1]))
+        for variables, slopes in (
+            (indices, deltas),
+            (self.volatility_variables[indices], vegas),
+            (self.currency_variables, -deltas * marks.strikes - marks.premiums),
+            (self.result_variable, -self.values),
+        ):
+            np.add.at(sensitivities, (slice(None), group_indices, variables), slopes)
+        sensitivities[..., -1] = 0
+        return sensitivities
+
+    @cached_property
+    def deltas(self) -> np.ndarray:
+        """By origin, 1 and factor: the book's P&L in dollars for a small return."""
+        sensitivities = self.compute_sensitivities(np.zeros(len(self.legs), int), 1)
+        return sensitivities @ self.loadings[..., : len(self.factors)]
 
     def compute_total(self, moves: np.ndarray) -> np.ndarray:
-        """The book's P&L by origin and sample, from `moves` by origin, factor and sample."""
-        total = ((self.net_quantities @ self.loadings)[:, None].astype(moves.dtype) @ moves)[:, 0]
-        total += (self.carries @ self.net_quantities)[:, None].astype(moves.dtype)
-        for group in self.option_groups:
-            total += group.interpolate_pnl(self.compute_changes(moves, group.underlying_index))[:, 0]
-        return total
+        """The book's P&L by origin and sample, from the result of `add_bridges`."""
+        marks, legs = self.marks, self.legs
+        sizes, slopes = marks.sizes * (legs.option_signs == 0), np.zeros(self.carries.shape)
+        np.add.at(slopes, (slice(None), legs.underlying_indices), sizes)
+        np.add.at(slopes, (slice(None), self.currency_variables), -sizes * marks.strikes - marks.premiums)
+        total = ((slopes[:, None] @ self.loadings).astype(moves.dtype) @ moves)[:, 0].astype(float)
+        total += (slopes * self.carries).sum(axis=1, keepdims=True)
+        options = np.flatnonzero(legs.option_signs)
+        keys = np.column_stack([legs.underlying_indices, self.currency_variables])[options]
+        for key in np.unique(keys, axis=0):
+            total += self._revalue_options(options[(keys == key).all(axis=1)], moves)
+        returns = self.compute_changes(moves, np.array([self.result_variable]))[:, 0]
+        return self._convert_pnl(
+            total, self.values.sum(axis=1, keepdims=True), returns, marks.result_rates[:, None]
+        )
 
-    def compute_changes(self, moves: np.ndarray, underlying_index: int) -> np.ndarray:
-        """One underlying's price change by origin and sample."""
-        loadings = self.loadings[:, underlying_index]
-        if not len(used := np.flatnonzero(loadings.any(axis=0))):
-            return np.zeros_like(moves[:, 0])
-        span = slice(used[0], used[-1] + 1)
-        changes = (loadings[:, None, span].astype(moves.dtype) @ moves[:, span])[:, 0]
-        return changes + self.carries[:, underlying_index, None].astype(moves.dtype)
+    def compute_legs(self, selection: np.ndarray, read_changes: ChangeReader) -> np.ndarray:
+        """P&L by selected leg and sample, at a single origin. `read_changes` gets a variable for each leg."""
+        marks, indices = self.marks, self.legs.underlying_indices[selection]
 
-    def compute_positions(self, moves: np.ndarray, position_indices: np.ndarray | None = None) -> np.ndarray:
-        """P&L by position and sample, for a single origin, from `moves` by factor and sample."""
-        legs = self.legs
-        position_indices = np.arange(legs.position_count) if position_indices is None else position_indices
-        output_rows = np.full(legs.position_count, -1)
-        output_rows[position_indices] = np.arange(len(position_indices))
-        is_linear = (legs.option_signs == 0) & (output_rows[legs.position_indices] >= 0)
-        coefficients = np.column_stack([self.carries[0], self.loadings[0]])
-        exposures = np.zeros((len(position_indices), coefficients.shape[1]))
-        leg_exposures = legs.quantities[is_linear, None] * coefficients[legs.underlying_indices[is_linear]]
-        np.add.at(exposures, output_rows[legs.position_indices[is_linear]], leg_exposures)
-        exposures = exposures.astype(moves.dtype)
-        pnl = exposures[:, 1:] @ moves
-        pnl += exposures[:, :1]
-        for group in self.option_groups:
-            group_rows = output_rows[group.position_indices]
-            if len(selection := np.flatnonzero(group_rows >= 0)):
-                changes = self.compute_changes(moves[None], group.underlying_index)
-                pnl[group_rows[selection]] += group.interpolate_pnl(changes, selection)[0]
+        def read_variables(variables: np.ndarray) -> np.ndarray:
+            return read_changes(variables) if (variables >= 0).any() else np.zeros((1, len(selection), 1))
+
+        changes, growth = read_changes(indices), 1 + read_variables(self.currency_variables[selection])
+        sizes, strikes, premiums, values = (
+            array[:, selection, None] for array in (marks.sizes, marks.strikes, marks.premiums, self.values)
+        )
+        pnl = sizes * changes - (sizes * strikes + premiums) * (growth - 1)
+        if (is_option := self.legs.option_signs[selection] != 0).any():
+            returns = read_variables(self.volatility_variables[indices])
+            arguments = (array[:, is_option] for array in (changes, returns, growth))
+            prices = self._price_options(selection[is_option], *arguments)
+            pnl[:, is_option] = prices - (premiums * growth + values)[:, is_option]
+        returns = read_variables(np.full(len(selection), self.result_variable))
+        return self._convert_pnl(pnl, values, returns, marks.result_rates)[0]
+
+    def compute_positions(self, moves: np.ndarray) -> np.ndarray:
+        """P&L by position and sample, at a single origin, from the result of `add_bridges`."""
+        changes, legs = self.compute_changes(moves), self.legs
+        pnl, chunk_size = np.zeros((len(legs.positions), moves.shape[-1])), CHUNK_CELLS // moves.shape[-1] + 1
+        for selection in np.split(np.arange(len(legs)), range(chunk_size, len(legs), chunk_size)):
+            positions, starts = np.unique(legs.position_indices[selection], return_index=True)
+            pnl[positions] += np.add.reduceat(self.compute_legs(selection, lambda v: changes[:, v]), starts)
         return pnl
 
-    def compute_actual(self, end_rows: Mapping[str, np.ndarray]) -> np.ndarray:
-        """The P&L that followed each origin. NaN where the curve is not as the factors assume."""
-        changes = np.empty_like(self.prices)
-        for market, kind, indices, months in self._iter_groups():
-            forwards, rows = self.forwards[market], end_rows[market]
-            if kind == "spot":
-                prices = (
-                    self.prices[:, indices]
-                    + compute_spot_changes(forwards.history, self.rows[market], rows)[:, None]
+    def _compute_carries(self, ends: Mapping[str, np.ndarray]) -> np.ndarray:
+        """An average is priced on forwards, so it gains only where spot ends above its forward price."""
+        marks, carries = self.marks, np.zeros(self.loadings.shape[:2])
+        for market, curve in marks.curves.items():
+            underlyings = enumerate(self.legs.underlyings)
+            if indices := [index for index, item in underlyings if item[:2] == (market, "spot_average")]:
+                spot, forward = (
+                    curve.price_spot(marks.origins, date) for date in (marks.origins, ends[market])
                 )
-            else:
-                is_future = kind == "future"
-                prices = (
-                    price_futures(forwards, rows, months)
-                    if is_future
-                    else Fixings.from_months(forwards, rows, months).averages
+                gaps = (spot - forward) / compute_base(spot, marks.floors[:, indices[0]])
+                carries[:, indices] = (
+                    self.loadings[:, indices, self.factors.index(Factor(market))] * gaps[:, None]
                 )
-                bounds = np.array([self.rows[market], rows])
-                if market in self.curve_markets:
-                    is_comparable = forwards.has_curve(bounds, max_age=0).all(axis=0)
-                else:
-                    is_comparable = ~forwards.has_curve(bounds).any(axis=0)
-                prices = np.where(is_comparable[:, None], prices, np.nan)
-            changes[:, indices] = prices - self.prices[:, indices]
-        total = changes @ self.net_quantities
-        for group in self.option_groups:
-            total += group.compute_pnl(changes[:, group.underlying_index, None]).sum(axis=(1, 2))
-        return total
+        return carries
 
-    def _iter_groups(self) -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:
-        """Each market and kind, with its underlyings' indices, and their months by origin."""
-        groups: dict[tuple[str, str], list[int]] = {}
-        for index, underlying in enumerate(self.legs.underlyings):
-            groups.setdefault((underlying.market, underlying.kind), []).append(index)
-        for (market, kind), indices in groups.items():
-            forwards = self.forwards[market]
-            dates = forwards.history.dates[self.rows[market], None]
-            first_months = (
-                forwards.get_prompt_months(dates) if kind == "future" else dates.astype("datetime64[M]")
-            )
-            offsets = np.array([self.legs.underlyings[index].month_offset for index in indices])
-            yield market, kind, np.array(indices), first_months + offsets * MONTH
+    def _price_options(
+        self, selection: np.ndarray, changes: np.ndarray, returns: np.ndarray, growth: np.ndarray | float
+    ) -> np.ndarray:
+        """Dollars by origin, leg and sample, after `returns` of volatility and `growth` of the strikes."""
+        marks, indices = self.marks, self.legs.underlying_indices[selection]
+        averages, floating, exposures, elasticities = (
+            array[:, indices, None]
+            for array in (marks.fixings.averages, self.floating, self.price_exposures, self.elasticities)
+        )
+        return marks.sizes[:, selection, None] * price_option(
+            self.legs.option_signs[selection, None],
+            averages + changes,
+            floating * (1 + changes / exposures),
+            marks.strikes[:, selection, None] * growth,
+            self.variances[:, selection, None] * np.maximum(1 + returns, MIN_GROWTH) ** (2 * elasticities),
+        )
 
-    def _add_options(
-        self, model: MarketModel, fixings: Fixings, indices: np.ndarray, rows: np.ndarray, ends: np.ndarray
-    ) -> None:
-        legs, origins = self.legs, model.history.dates[rows]
-        option_legs = np.flatnonzero((legs.option_signs != 0) & np.isin(legs.underlying_indices, indices))
-        needs_model = np.isnan(legs.volatilities[option_legs]).any()
-        model_volatilities = _forecast_volatilities(model, rows, fixings) if needs_model else None
-        for month_index, index in enumerate(indices):
-            if not len(group := option_legs[legs.underlying_indices[option_legs] == index]):
-                continue
-            volatilities = legs.volatilities[group][None]
-            if model_volatilities is not None:
-                volatilities = np.where(
-                    np.isnan(volatilities), model_volatilities[:, month_index, None], volatilities
-                )
-            averages, strikes = self.prices[:, index, None], legs.strikes[group][None]
-            if legs.reference_prices is not None and legs.reference_bases is not None:
-                moneyness = (strikes - legs.reference_prices[index]) / legs.reference_bases[index]
-                strikes = averages + moneyness * self.bases[:, index, None]
-            dates = fixings.dates[:, month_index, None]
-            states = []
-            for valuation_dates in (origins[:, None, None], ends[:, None, None]):
-                weights = (fixings.weights * fixings.bases)[:, month_index, None] * (dates > valuation_dates)
-                years = (dates - valuation_dates) / DAY / DAYS_PER_YEAR
-                states.append((weights.sum(axis=-1), compute_average_variance(weights, years, volatilities)))
-            (floating, variances), end_state = states
-            signs = legs.option_signs[group][None]
-            values = price_option(signs, averages, floating, strikes, variances)
-            exposures = self.loadings[:, index].sum(axis=1, keepdims=True)
-            arrays = (array[..., None] for array in (signs, strikes, values, averages, exposures, *end_state))
-            self.option_groups.append(
-                OptionGroup(index, legs.position_indices[group], legs.quantities[group], *arrays)
-            )
+    def _revalue_options(self, selection: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """The P&L in dollars, by origin and sample, of options with one underlying and one currency."""
+        index = self.legs.underlying_indices[selection[0]]
+        variables = np.array([index, self.volatility_variables[index], self.currency_variables[selection[0]]])
+        changes, returns, rate_returns = self.compute_changes(moves, variables).swapaxes(0, 1)
+        values = (self.values + self.marks.premiums)[:, selection].sum(axis=1, keepdims=True)
+        if moves.shape[-1] <= MAX_EXACT_SAMPLES:
+            arguments = (array[:, None] for array in (changes, returns, 1 + rate_returns))
+            return self._price_options(selection, *arguments).sum(axis=1) - values
+        # In its own currency, an option's strike is constant.
+        changes = (changes - self.marks.fixings.averages[:, index, None] * rate_returns) / (1 + rate_returns)
+        price_nodes, rows, row_weights = _create_grid(changes, PRICE_NODES)
+        return_nodes, columns, column_weights = _create_grid(returns, VOLATILITY_NODES)
+        nodes = (price_nodes.repeat(VOLATILITY_NODES, axis=1), np.tile(return_nodes, PRICE_NODES))
+        table = self._price_options(selection, nodes[0][:, None], nodes[1][:, None], 1.0).sum(axis=1)
+        cells = np.arange(len(table))[:, None] * table.shape[1] + rows * VOLATILITY_NODES + columns
+        near, far = (
+            table.take(corner) + column_weights * np.diff(table.ravel()).take(corner)
+            for corner in (cells, cells + VOLATILITY_NODES)
+        )
+        return (near + row_weights * (far - near)) * (1 + rate_returns) - values
+
+    @staticmethod
+    def _convert_pnl(
+        pnl: np.ndarray, values: np.ndarray, returns: np.ndarray, rates: np.ndarray
+    ) -> np.ndarray:
+        """From dollars. The value that is already there changes with the exchange rate too."""
+        return (pnl - values * returns) / (rates * (1 + returns))
 
 
-def list_book_factors(models: Models, markets: tuple[str, ...], origin: np.datetime64) -> list[Factor]:
-    return [factor for market in markets for factor in list_factors(Forwards(models[market].history), origin)]
-
-
-def _forecast_volatilities(model: MarketModel, rows: np.ndarray, fixings: Fixings) -> np.ndarray:
-    """The lognormal volatility that gives the model's mean absolute deviation at each month's end."""
-    history = model.history
-    month_ends = (fixings.dates[..., 0].astype("datetime64[M]") + MONTH).astype("datetime64[D]") - DAY
-    steps_per_year = STEPS_PER_YEAR[history.frequency]
-    steps = history.calendar.count_steps(history.dates[rows, None], month_ends).clip(1, 2 * steps_per_year)
-    origins = np.repeat(rows, steps.shape[1])
-    marginals = forecast_marginals(model, origins, steps.ravel())
-    relative_deviations = marginals.mean_deviations / compute_base(marginals.means, history.floors[origins])
-    log_deviations = 2 * compute_normal_quantiles(0.5 + relative_deviations.clip(max=1.9) / 4)
-    return log_deviations.reshape(steps.shape) * np.sqrt(steps_per_year / steps)
+def _create_grid(samples: np.ndarray, node_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Nodes by origin, sparser among outliers; each sample's lower node; and the upper node's weight."""
+    scales = 2 * np.abs(samples).mean(axis=1, keepdims=True, dtype=float) + 1e-9
+    coordinates = np.arcsinh(samples / scales)
+    low = coordinates.min(axis=1, keepdims=True)
+    spacing = np.maximum(coordinates.max(axis=1, keepdims=True) - low, 1e-3) / (node_count - 1)
+    nodes = scales * np.sinh(low + spacing * np.arange(node_count))
+    lower = np.minimum((coordinates - low) / spacing, node_count - 2).astype(np.intp)
+    cells = lower + node_count * np.arange(len(nodes))[:, None]
+    return nodes, lower, (samples - nodes.take(cells)) / np.diff(nodes.ravel()).take(cells)

@@ -1,6 +1,7 @@
 """A book's VaR and expected shortfall, by position and in total."""
 
 from collections.abc import Sequence
+from functools import cache, cached_property
 from numbers import Integral
 
 import numpy as np
@@ -8,30 +9,36 @@ import pandas as pd
 
 from oilcast.errors import OilcastError
 from oilcast.features.history import History
-from oilcast.risk.book.position import TOTAL_NAME, Book
+from oilcast.features.returns import compute_base
+from oilcast.markets.calendars import Calendar
+from oilcast.markets.definitions import Sampling
+from oilcast.markets.periods import DAY
+from oilcast.notes import Note
+from oilcast.risk.book.position import TOTAL_NAME
 from oilcast.risk.measures import validate_confidence
-from oilcast.risk.notes import describe_curve_starts, describe_curves, describe_origins, format_names
-from oilcast.risk.valuation.legs import Legs, split_book
-from oilcast.risk.var.exposures import Valuation, list_book_factors
-from oilcast.risk.var.results import RiskResult
-from oilcast.risk.var.shifts import PriceShift
-from oilcast.risk.var.stress import PastPrices, compute_stressed_var, replay_crises
-from oilcast.simulation.copula import BATCH_COUNT, compute_quantiles, create_generator, draw_innovations
-from oilcast.simulation.dependence import Dependence, estimate_dependence, get_days_per_step
-from oilcast.simulation.factors import Factor, Models, get_joint_origin
-from oilcast.simulation.moves import MoveDistribution
-from oilcast.simulation.scenarios import (
-    SHOCK_DAYS,
-    Scenario,
-    compute_log_shifts,
-    validate_scenarios,
-)
+from oilcast.risk.valuation import Legs, MarketState, get_inputs
+from oilcast.risk.var.distribution import Distribution
+from oilcast.risk.var.exposures import Exposures
+from oilcast.risk.var.factor_model import FactorModel, list_nodes
+from oilcast.risk.var.marks import Marks
+from oilcast.risk.var.notes import describe_factors, describe_settled, describe_stress, select_modelled_legs
+from oilcast.risk.var.past_prices import PastPrices, list_stress_dates
+from oilcast.risk.var.replay import add_replay
+from oilcast.risk.var.results import CRISIS_COLUMNS, RiskResult
+from oilcast.risk.var.scenarios import apply_scenarios
+from oilcast.risk.var.standalone import compute_standalone_risk, measure_tail
+from oilcast.risk.var.stress import compute_stressed_var, replay_crises
+from oilcast.runtime.console import track_progress
+from oilcast.simulation.dependence import estimate_dependence, get_days_per_step
+from oilcast.simulation.factors import Models, get_joint_origin
+from oilcast.simulation.scenarios import SHOCK_DAYS, Scenario, validate_scenarios
 
 MAX_HORIZON = 252
 MAX_HORIZON_COUNT = 8
-MIN_PATH_COUNT, MAX_PATH_COUNT = 2**15, 2**19
-TARGET_SAMPLING_ERROR = 0.008  # of VaR; below 1%, because the estimate of the error is itself uncertain
-POSITION_CHUNK_SIZE = 500
+BATCH_COUNT, BATCH_SIZE = 16, 4096  # independent samples, whose spread gives the sampling error
+STANDALONE_PATH_COUNT = 2048
+MAX_COMPONENT_PATHS, MIN_COMPONENT_PATHS, MAX_COMPONENT_CELLS = 2000, 200, 10**7
+MEASURES = ["var", "es", "component_var", "stressed_var", "sampling_error"]
 
 
 def validate_horizons(horizons: Sequence[int]) -> None:
@@ -46,211 +53,177 @@ def validate_horizons(horizons: Sequence[int]) -> None:
 
 def compute_risk(
     models: Models,
-    book: Book,
+    book_legs: Legs,
+    state: MarketState,
     *,
     horizons: Sequence[int] = (1, 10),
     confidence: float = 0.99,
     scenarios: Sequence[Scenario] = (),
     seed: int = 0,
 ) -> RiskResult:
-    """Each market moves for `horizons` trading days from its own origin.
+    """Each market moves for `horizons` trading days. A position in a market without a model has NaN.
 
     With `scenarios`, `scenario_pnl` is the P&L of reaching their prices, and every move starts from there.
     """
     validate_confidence(confidence)
     validate_horizons(horizons)
     validate_scenarios(scenarios, models)
-    legs, markets = split_book(book, models), book.markets
-    origin = get_joint_origin(models[market].history for market in markets)
-    factors = list_book_factors(models, markets, origin)
-    valuations = {days: value_book(legs, models, factors, days) for days in sorted({1, *horizons})}
-    used_factors = {factor for valuation in valuations.values() for factor in valuation.list_used_factors()}
-    for valuation in valuations.values():
-        valuation.select_factors([factor for factor in factors if factor in used_factors])
-    dependence = estimate_dependence(
-        models, valuations[1].factors, np.array([origin]), max(SHOCK_DAYS, *horizons)
+    legs, is_unmodelled, notes = select_modelled_legs(book_legs, state, models)
+    names = [*(position.name for position in legs.positions), TOTAL_NAME]
+    values = np.zeros((len(horizons := list(dict.fromkeys(horizons))), len(names), len(MEASURES)))
+    crises, scenario_pnl = (
+        pd.DataFrame(columns=[column.name for column in CRISIS_COLUMNS]),
+        np.zeros(len(names) - 1),
     )
-    past = PastPrices.from_histories({market: models[market].history for market in markets})
-    notes = _describe_book(book, models, valuations[1])
-    shift, scenario_pnl = PriceShift(models, {}), None
+    is_settled = np.ones(len(legs.positions), bool)
+    if len(legs):
+        inputs = get_inputs(legs, state)
+        marks = Marks.from_inputs(legs, state, inputs)
+        if scenarios:
+            marks, scenario_pnl = apply_scenarios(legs, state, inputs, models, scenarios)
+        book = _LiveBook(models, marks, max(SHOCK_DAYS, *horizons), confidence, seed)
+        for index, days in enumerate(track_progress(horizons, "risk: horizons", len(horizons))):
+            values[index], stress_notes = book.measure_horizon(days)
+            notes += stress_notes
+        crises = book.replay_crises()
+        notes, is_settled = [*notes, *describe_factors(marks, models)], book.lives == 0
+    notes += describe_settled(legs, is_settled & ~is_unmodelled)
+    table = pd.DataFrame(values.reshape(-1, len(MEASURES)), columns=MEASURES)
     if scenarios:
-        shift, scenario_pnl = _evaluate_scenarios(legs, models, factors, scenarios, origin)
-    tables = []
-    for days in dict.fromkeys(horizons):
-        valuation = valuations[days]
-        columns = _simulate_risk(
-            valuation, models, dependence, days, confidence, shift, create_generator(seed, origin)
+        table["scenario_pnl"] = np.tile(np.r_[scenario_pnl, scenario_pnl.sum()], len(horizons))
+    table[np.tile(np.r_[is_unmodelled, False], len(horizons))] = np.nan
+    table.insert(0, "name", names * len(horizons))
+    table.insert(1, "horizon", np.repeat(horizons, len(names)))
+    return RiskResult(table, crises, state.date.item(), confidence, notes=tuple(dict.fromkeys(notes)))
+
+
+class _LiveBook:
+    """A book on its state's date."""
+
+    def __init__(self, models: Models, marks: Marks, max_days: int, confidence: float, seed: int) -> None:
+        self.marks, self.confidence, self.seed = marks, confidence, seed
+        self.histories = {market: models[market].history for market in marks.legs.markets}
+        self.models = {market: add_replay(models[market], max_days) for market in self.histories}
+        self.origins = np.array([get_joint_origin(self.histories.values())])
+        self.dependence = estimate_dependence(self.models, list_nodes([marks.legs]), self.origins, max_days)
+        self.get_model = cache(self._build_model)
+
+    @cached_property
+    def lives(self) -> np.ndarray:
+        """By position, the trading days until its value is fixed in the result's currency."""
+        marks, legs, date = self.marks, self.marks.legs, self.marks.state.date
+        last_dates = np.where(marks.fixings.weights[0] > 0, marks.fixings.dates[0], date).max(axis=1)[
+            legs.underlying_indices
+        ]
+        has_currency = (legs.currencies != "usd") | (marks.state.currency != "usd")
+        last_dates = np.where(has_currency, np.fmax(last_dates, legs.payment_dates), last_dates)
+        last_dates = np.minimum(last_dates, date + 2 * MAX_HORIZON * DAY)
+        markets, lives = (
+            np.array([item.market for item in legs.underlyings])[legs.underlying_indices],
+            np.zeros(len(legs.positions), int),
         )
-        covariances = past.estimate_covariances(dependence, days, origin)
-        stress = compute_stressed_var(valuation.remove_carry(), shift, past, covariances, days, confidence)
-        stressed_vars = np.r_[stress.positions, stress.total] if stress else np.nan
-        if stress:
-            notes.append(f"Stressed {days}-day VaR is from {stress.start} to {stress.end}.")
-        names = [*(position.name for position in book.positions), TOTAL_NAME]
-        table = pd.DataFrame({"name": names, "horizon": days, **columns})
-        table.insert(5, "stressed_var", stressed_vars)
-        tables.append(table if scenario_pnl is None else table.assign(scenario_pnl=scenario_pnl))
-    covariances = past.estimate_covariances(dependence, SHOCK_DAYS, origin)
-    crises = replay_crises(valuations[1].remove_carry(), shift, past, covariances)
-    notes += describe_curve_starts(models, valuations[1].factors)
-    return RiskResult(
-        pd.concat(tables, ignore_index=True), crises, origin.item(), confidence, notes=tuple(notes)
-    )
+        for market, history in self.histories.items():
+            is_open = (markets == market) & (last_dates > date)
+            days = _get_daily_calendar(history).count_steps(np.array(date), last_dates[is_open])
+            np.maximum.at(lives, legs.position_indices[is_open], days.clip(1))
+        return lives
 
-
-def value_book(
-    legs: Legs, models: Models, factors: list[Factor], days: int, is_trend: bool = False
-) -> Valuation:
-    """The valuation at each market's latest origin."""
-    histories = {factor.market: models[factor.market].history for factor in factors}
-    rows = {market: np.array([len(history) - 1]) for market, history in histories.items()}
-    ends = {market: _add_trading_days(history, days) for market, history in histories.items()}
-    return Valuation(legs, models, rows, ends, factors, is_trend)
-
-
-def _add_trading_days(history: History, days: int) -> np.ndarray:
-    if history.frequency == "daily":
-        return history.calendar.add_steps(history.dates[-1:], days)
-    return np.busday_offset(history.dates[-1:], days, roll="backward")
-
-
-def _describe_book(book: Book, models: Models, valuation: Valuation) -> list[str]:
-    legs = valuation.legs
-    is_open = valuation.loadings[0].any(axis=1)[legs.underlying_indices]
-    settled_indices = np.setdiff1d(np.arange(legs.position_count), legs.position_indices[is_open])
-    dated_markets = dict.fromkeys(
-        underlying.market for underlying in legs.underlyings if underlying.kind != "spot"
-    )
-    notes = [*describe_origins(models, book.markets), *describe_curves(models, dated_markets)]
-    for market in book.markets:
-        if (frequency := models[market].history.frequency) != "daily":
-            notes.append(
-                f"{market} has {frequency} prices, so its moves are scaled by the square root of time."
-            )
-    if markets := [market for market in book.markets if models[market].history.nowcast_errors[-1]]:
-        notes.append(f"VaR includes the nowcast's error in today's spot price of {', '.join(markets)}.")
-    if len(settled_indices):
-        names = [book.positions[index].name for index in settled_indices]
-        notes.append(f"These positions have settled, and carry no risk: {format_names(names)}.")
-    return notes
-
-
-def _evaluate_scenarios(
-    legs: Legs, models: Models, factors: list[Factor], scenarios: Sequence[Scenario], origin: np.datetime64
-) -> tuple[PriceShift, np.ndarray]:
-    """The scenarios' shift, and the P&L of each position and the total by the last scenario's date."""
-    dates = [np.datetime64(scenario.date) for scenario in scenarios if scenario.date]
-    days = max(int(np.busday_count(origin, max(dates))), 1) if dates else 1
-    log_shifts = compute_log_shifts(
-        models, (factor.market for factor in factors), scenarios, max(days, SHOCK_DAYS)
-    )
-    shift = PriceShift(models, log_shifts)
-    valuation, no_move = value_book(legs, models, factors, days, is_trend=True), np.zeros((len(factors), 1))
-    pnl = valuation.compute_positions(shift.shift_moves(no_move, factors))[:, 0]
-    if not dates:
-        pnl -= valuation.compute_positions(no_move)[:, 0]
-    return shift, np.r_[pnl, pnl.sum()]
-
-
-def _simulate_risk(
-    valuation: Valuation,
-    models: Models,
-    dependence: Dependence,
-    days: int,
-    confidence: float,
-    shift: PriceShift,
-    generator: np.random.Generator,
-) -> dict[str, np.ndarray]:
-    """The simulated columns of the risk table, with an entry for each position and one for the total."""
-    factors, tail = valuation.factors, 1 - confidence
-    steps = {
-        market: np.array([days / get_days_per_step(models[market].history.frequency)])
-        for market in valuation.rows
-    }
-    distribution = MoveDistribution.from_models(models, dependence, valuation.rows, steps, days)
-    offsets = shift.compute_offsets(valuation)
-    path_count = MIN_PATH_COUNT
-    while True:
-        moves = distribution.draw_moves(
-            draw_innovations(generator, days, len(factors), path_count, BATCH_COUNT)
-        )[0]
-        moves = shift.shift_moves(moves, factors)
-        total = valuation.compute_total(moves[None])[0] - offsets.sum()
-        batch_vars = compute_quantiles(total.reshape(BATCH_COUNT, -1), np.array([tail]))
-        sampling_error = float(batch_vars.std(ddof=1)) / BATCH_COUNT**0.5
-        total_var, total_es = _measure_tail(total[None], tail * path_count)
-        required_count = (
-            path_count * (sampling_error / (TARGET_SAMPLING_ERROR * abs(total_var[0]) + 1e-9)) ** 2
+    def measure_horizon(self, horizon: int) -> tuple[np.ndarray, list[Note]]:
+        """MEASURES for each position and the total. Nothing changes after a position's or the book's life."""
+        values = np.zeros((len(self.lives) + 1, len(MEASURES)))
+        values[:-1, -1] = np.nan
+        if not (days := min(horizon, int(self.lives.max()))):
+            return values, []
+        exposures, model = Exposures(self.marks, self._list_ends(days)), self.get_model(days)
+        values[-1, [0, 1, 4]], values[:, 2] = self._simulate_total(exposures, model)
+        position_days = np.minimum(self.lives, days)
+        for own_days in np.unique(position_days[position_days > 0]).tolist():
+            is_selected = position_days == own_days
+            values[:-1][is_selected, :2] = self._simulate_standalone(is_selected, own_days).T[is_selected]
+        dates, frequency = self._stress_dates
+        stress = compute_stressed_var(
+            exposures, PastPrices(model, exposures.factors, dates), frequency, self.confidence, self.seed
         )
-        if required_count <= path_count or path_count == MAX_PATH_COUNT:
-            break
-        path_count = min(2 ** int(np.ceil(np.log2(required_count))), MAX_PATH_COUNT)
-    standalone_vars, standalone_es = _compute_standalone_risk(valuation, moves, tail)
-    components = _compute_components(valuation, moves, total, tail, total_var[0], offsets)
-    return {
-        "var": np.r_[standalone_vars + offsets, total_var],
-        "es": np.r_[standalone_es + offsets, total_es],
-        "component_var": np.r_[components, total_var],
-        "sampling_error": np.r_[np.full(len(offsets), np.nan), sampling_error],
-    }
+        values[:, 3] = stress.values if stress else np.nan
+        return values, describe_stress(stress, horizon)
+
+    def replay_crises(self) -> pd.DataFrame:
+        exposures = Exposures(self.marks, self._list_ends(0))
+        return replay_crises(
+            exposures, PastPrices(self.get_model(SHOCK_DAYS), exposures.factors, self._stress_dates[0])
+        )
+
+    @cached_property
+    def _stress_dates(self) -> tuple[np.ndarray, Sampling]:
+        marks, legs = self.marks, self.marks.legs
+        bases = compute_base(marks.fixings.averages[0], marks.floors[0])
+        amounts = pd.Series(np.bincount(legs.underlying_indices, np.abs(marks.sizes[0])) * bases)
+        return list_stress_dates(
+            self.histories, amounts.groupby([item.market for item in legs.underlyings]).sum().to_dict()
+        )
+
+    def _build_model(self, days: int) -> FactorModel:
+        rows = {market: np.array([len(history) - 1]) for market, history in self.histories.items()}
+        steps = {
+            market: np.array([days / get_days_per_step(history.frequency)])
+            for market, history in self.histories.items()
+        }
+        return FactorModel(self.models, self.marks.state, self.dependence, self.origins, rows, steps, days)
+
+    def _list_ends(self, days: int) -> dict[str, np.ndarray]:
+        origins = self.marks.origins
+        return {
+            market: np.maximum(_get_daily_calendar(history).add_steps(origins, days), origins)
+            for market, history in self.histories.items()
+        }
+
+    def _simulate_total(self, exposures: Exposures, model: FactorModel) -> tuple[np.ndarray, np.ndarray]:
+        """The book's VaR, expected shortfall and sampling error; and the components, with their total."""
+        distribution = model.build_distribution(exposures.factors)
+        draws = distribution.draw_nodes(self.seed, self.origins[0], BATCH_COUNT * BATCH_SIZE, BATCH_COUNT)
+        moves = exposures.add_bridges(distribution.draw_moves(exposures.deltas, draws, BATCH_COUNT))
+        total = exposures.compute_total(moves)[0]
+        measures = measure_tail(total.reshape(BATCH_COUNT, -1), self.confidence)
+        (var, shortfall), sampling_error = measures.mean(axis=1), measures[0].std(ddof=1) / BATCH_COUNT**0.5
+        components = _compute_components(exposures, distribution, moves, total, 1 - self.confidence, var)
+        return np.array([var, shortfall, sampling_error]), np.r_[components, var]
+
+    def _simulate_standalone(self, is_selected: np.ndarray, days: int) -> np.ndarray:
+        marks = self.marks.select(is_selected[self.marks.legs.position_indices])
+        exposures = Exposures(marks, self._list_ends(days))
+        distribution = self.get_model(days).build_distribution(exposures.factors)
+        draws = distribution.draw_nodes(self.seed, self.origins[0], STANDALONE_PATH_COUNT)
+        return compute_standalone_risk(exposures, distribution, draws, self.confidence)
 
 
-def _measure_tail(pnl: np.ndarray, tail_count: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's VaR and expected shortfall, where the tail holds its `tail_count` worst paths."""
-    kept_count = int(tail_count) + 2
-    worst = -np.sort(np.partition(pnl, kept_count, axis=1)[:, :kept_count]).astype(float)
-    indices = np.arange(kept_count)
-    var_weights = np.maximum(1 - np.abs(indices + 0.5 - tail_count), 0)
-    return worst @ var_weights + 0.0, worst @ (tail_count - indices).clip(0, 1) / tail_count + 0.0
-
-
-def _compute_standalone_risk(
-    valuation: Valuation, moves: np.ndarray, tail: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """A position's value is monotonic in its underlyings, so only the paths in their tails are revalued."""
-    legs, path_count = valuation.legs, moves.shape[1]
-    results = np.zeros((2, legs.position_count))
-    leg_markets = np.array([underlying.market for underlying in legs.underlyings])[legs.underlying_indices]
-    directions = np.sign(legs.quantities) * np.where(legs.option_signs == 0, 1, legs.option_signs)
-    candidate_count = int(1.5 * tail * path_count)
-    for market in valuation.rows:
-        is_candidate = {1: np.zeros(path_count, dtype=bool), -1: np.zeros(path_count, dtype=bool)}
-        for index in np.unique(legs.underlying_indices[leg_markets == market]):
-            changes = valuation.compute_changes(moves[None], index)[0]
-            low, high = np.sort(changes)[[candidate_count, -candidate_count]]
-            is_candidate[1] |= changes < low
-            is_candidate[-1] |= changes > high
-        for direction, is_selected in is_candidate.items():
-            if not is_selected.any():
-                continue
-            indices = np.unique(legs.position_indices[(leg_markets == market) & (directions == direction)])
-            selected_moves = moves[:, is_selected]
-            for start in range(0, len(indices), POSITION_CHUNK_SIZE):
-                chunk = indices[start : start + POSITION_CHUNK_SIZE]
-                results[:, chunk] = _measure_tail(
-                    valuation.compute_positions(selected_moves, chunk), tail * path_count
-                )
-    return results[0], results[1]
+def _get_daily_calendar(history: History) -> Calendar:
+    return history.calendar if history.frequency == "daily" else Calendar("daily")
 
 
 def _compute_components(
-    valuation: Valuation,
+    exposures: Exposures,
+    distribution: Distribution,
     moves: np.ndarray,
     total: np.ndarray,
     tail: float,
     total_var: float,
-    offsets: np.ndarray,
 ) -> np.ndarray:
-    """Euler's allocation: each position's expected loss given that the book loses `total_var`.
+    """Euler's allocation: the derivative of `total_var` by each position's size.
 
-    It is a regression on the paths around that quantile, whose slopes add up to one.
+    That is its expected loss given that the book loses `total_var`: a regression on the paths around that
+    quantile, whose slopes add up to one. To it comes the position's effect on the book's correction.
     """
-    tail_count = tail * len(total)
-    half_width = min(int(tail_count / 2), 500)
-    start, stop = int(tail_count) - half_width, int(tail_count) + half_width
-    path_indices = np.argpartition(total, [start, stop])[start:stop]
-    losses = -valuation.compute_positions(moves[:, path_indices]).astype(float)
+    paths = np.argsort(total)[int(0.3 * tail * len(total)) : int(2.5 * tail * len(total))]
+    count = np.clip(MAX_COMPONENT_CELLS // len(exposures.legs), MIN_COMPONENT_PATHS, MAX_COMPONENT_PATHS)
+    losses = -exposures.compute_positions(moves[..., paths[:: len(paths) // count + 1]])
     deviations = losses.sum(axis=0) - losses.sum(axis=0).mean()
     slopes = losses @ deviations / (deviations @ deviations or 1)
-    components = losses.mean(axis=1) + offsets
+    legs, rate = exposures.legs, exposures.marks.result_rates[0]
+    gaps, linear_var = distribution.compute_gradient_gaps(exposures.deltas, tail)
+    sensitivities = exposures.compute_sensitivities(legs.position_indices, len(legs.positions))[0]
+    linear_share = np.clip(linear_var / rate / (total_var or 1), 0, 1)
+    components = (
+        losses.mean(axis=1)
+        + linear_share * sensitivities @ (exposures.loadings[0, :, : len(gaps)] @ gaps) / rate
+    )
     return components + slopes * (total_var - components.sum())

@@ -1,5 +1,6 @@
-"""A predictor that runs its model once for a backtest year's past errors and its forecasts."""
+"""A predictor that runs its model once for its past errors and its forecasts."""
 
+import math
 from collections.abc import Set
 from dataclasses import dataclass
 
@@ -8,6 +9,8 @@ import numpy as np
 from oilcast.features.history import History
 from oilcast.forecasting.predictor import Predictor
 from oilcast.models.base import Steps
+from oilcast.simulation.dependence import get_days_per_step
+from oilcast.simulation.factors import MarketModel
 
 
 @dataclass
@@ -39,3 +42,18 @@ class ReplayPredictor(Predictor):
                     None if steps.median_weight is None else steps.median_weight[indices],
                 )
         return super().predict_steps(history, origins, length, without)
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    predictor: Predictor
+    history: History
+    unit: str | None
+
+
+def add_replay(model: MarketModel, days: float) -> FittedModel:
+    """`days` is the longest horizon, in trading days."""
+    step_count = math.ceil(days / get_days_per_step(model.history.frequency))
+    return FittedModel(
+        ReplayPredictor(**vars(model.predictor), min_length=step_count), model.history, model.unit
+    )

@@ -58,7 +58,7 @@ class RiskResult(Result):
         title = f"Value at risk (VaR) and expected shortfall (ES) at {100 * self.confidence:g}%"
         columns = [column for column in RISK_COLUMNS if column.name in self.table]
         return [
-            Table("risk", title, self.table, columns),
+            Table("risk", title, self.table, columns, rank_by="component_var"),
             Table("crises", "Today's book under past crises", self.crises, CRISIS_COLUMNS),
         ]
 
@@ -92,5 +92,5 @@ class BookBacktest(Result):
             Table("scores", title, self.scores, SCORE_COLUMNS),
             Table("tests", "Tests of each method", self.tests, ()),
             Table("var", "VaR by date", self.var, ()),
-            Table("exceedances", counts, exceedances, EXCEEDANCE_COLUMNS),
+            Table("exceedances", counts, exceedances, EXCEEDANCE_COLUMNS, rank_by="pnl", max_rows=10),
         ]

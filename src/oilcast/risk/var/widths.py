@@ -1,0 +1,119 @@
+"""How much of a book's gross risk is left after its offsets, estimated from the errors of its own P&L.
+
+Correlations of pairs cannot give this for a butterfly, whose risk is a thousandth of its legs'. Today's
+deltas on past errors can. For a single price nothing offsets, and the ratio is 1.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
+
+# Half-lives are in steps. The settings were chosen on data before 2016.
+HALF_LIFE, PRIOR_OUTCOMES = 150, 5
+RECENT_WEIGHTS = {3: 0.25, 20: 0.45}  # by half-life: how far recent one-step errors move the estimate
+RECENT_EXPONENT = -0.2  # their effect falls with this power of the horizon
+GROSS_HALF_LIFE, GROSS_WEIGHT = 20, 0.7
+MEAN_ERROR, MAX_ERROR = 0.75, 4.5  # of the gross error, in forecast deviations
+MAX_MISSING_SHARE = 0.15  # a date counts fully while its missing prices carry much less of the book's risk
+SHAPE_PRIOR_OUTCOMES = 100
+
+
+class Offsets(NamedTuple):
+    """By origin and book."""
+
+    ratios: np.ndarray  # the P&L's mean absolute deviation over the sum of its factors'
+    offset_shares: np.ndarray  # 1 less the long-run ratio
+    shapes: np.ndarray  # the quantiles of past one-step errors, with a mean absolute value of 1
+    shape_weights: np.ndarray  # from 0 to 1, as they become reliable
+
+
+@dataclass(frozen=True, eq=False)
+class PastErrors:
+    """Arrays are by horizon (one step, then `steps`), date and factor. NaN where a price is missing."""
+
+    errors: np.ndarray
+    deviations: np.ndarray  # forecast
+    origin_indices: np.ndarray  # into the dates
+    steps: int
+
+    def estimate_offsets(self, deltas: np.ndarray, scales: np.ndarray, priors: np.ndarray) -> Offsets:
+        """`deltas` is by origin, book and factor, and `scales` by origin and factor.
+
+        `priors` holds the ratios that the pairs' correlations imply, by horizon, origin and book.
+        """
+        gross = np.abs(deltas) * scales[:, None]
+        missing_shares = gross / (priors[0] * gross.sum(axis=-1) + 1e-300)[..., None]
+        net, total, weights = self._compute_errors(0, deltas, missing_shares)
+        long_run = _estimate_ratios(net, total, HALF_LIFE, priors[0][..., None], PRIOR_OUTCOMES)
+        excess = np.ones(net.shape)
+        for half_life, exponent in RECENT_WEIGHTS.items():
+            excess *= (_estimate_ratios(net, total, half_life, long_run, 1) / long_run) ** exponent
+        shapes, shape_weights = self._estimate_shapes(net, weights, long_run * excess)
+        # When a model's recent ranges were too narrow or too wide, a spread's change with its own errors.
+        recent, typical = (
+            self._select_origins(_estimate_ratios(total, MEAN_ERROR * weights, half_life, 1, 1))
+            for half_life in (GROSS_HALF_LIFE, HALF_LIFE)
+        )
+        ratios = self._select_origins(long_run)
+        if self.steps > 1:
+            net, total, _ = self._compute_errors(1, deltas, missing_shares)
+            prior = np.minimum(priors[1] * ratios / priors[0], 1)[..., None]
+            ratios = self._select_origins(
+                _estimate_ratios(net, total, HALF_LIFE, prior, PRIOR_OUTCOMES * self.steps)
+            )
+        offset_shares = (1 - ratios).clip(0, 1)
+        excess = self._select_origins(excess) * (recent / typical) ** (GROSS_WEIGHT * offset_shares)
+        return Offsets(ratios * excess ** (self.steps**RECENT_EXPONENT), offset_shares, shapes, shape_weights)
+
+    def _compute_errors(
+        self, horizon_index: int, deltas: np.ndarray, missing_shares: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By origin, book and date: weighted net and gross absolute errors in deviations, and the weights."""
+        is_missing = np.isnan(self.errors[horizon_index] + self.deviations[horizon_index]).T
+        errors, deviations = (
+            np.where(is_missing, 0, array[horizon_index].T) for array in (self.errors, self.deviations)
+        )
+        magnitudes = np.abs(deltas)
+        total = magnitudes @ np.abs(errors)
+        units = np.maximum(magnitudes @ deviations, total / MAX_ERROR)
+        weights = np.exp(-np.minimum((missing_shares @ is_missing / MAX_MISSING_SHARE) ** 2, 50)) * (
+            units > 0
+        )
+        multipliers = weights / np.maximum(units, 1e-300)
+        return np.abs(deltas @ errors) * multipliers, total * multipliers, weights
+
+    def _estimate_shapes(
+        self, net: np.ndarray, weights: np.ndarray, ratios: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Symmetric, from each error over the ratio that was estimated the day before."""
+        is_past = np.arange(1, net.shape[-1]) <= self.origin_indices[:, None, None]
+        is_used, counts = (is_used := (weights[..., 1:] > 0.5) & is_past), is_used.sum(axis=-1)
+        magnitudes = np.where(
+            is_used, net[..., 1:] / np.maximum(weights[..., 1:], 0.5) / ratios[..., :-1], np.inf
+        )
+        indices = np.rint(np.abs(2 * LEVELS - 1) * (counts[..., None] - 1)).astype(int)
+        quantiles = np.nan_to_num(np.take_along_axis(np.sort(magnitudes), indices, axis=-1), posinf=0)
+        means = quantiles @ QUANTILE_WEIGHTS
+        shapes = np.sign(LEVELS - 0.5) * quantiles / np.maximum(means, 1e-300)[..., None]
+        return shapes, (means > 0) * counts**2 / (counts**2 + SHAPE_PRIOR_OUTCOMES**2)
+
+    def _select_origins(self, values: np.ndarray) -> np.ndarray:
+        return values[np.arange(len(values)), :, self.origin_indices]
+
+
+def _estimate_ratios(
+    numerators: np.ndarray,
+    denominators: np.ndarray,
+    half_life: float,
+    prior: np.ndarray | float,
+    prior_count: int,
+) -> np.ndarray:
+    """By date, the ratio of two exponentially weighted sums, with `prior_count` outcomes of `prior`."""
+    growth = np.exp2(np.arange(numerators.shape[-1]) / half_life)
+    prior_sums = prior_count * MEAN_ERROR * growth
+    return ((numerators * growth).cumsum(axis=-1) + prior * prior_sums) / (
+        (denominators * growth).cumsum(axis=-1) + prior_sums
+    )
