@@ -138,3 +138,31 @@ def test_an_unrelated_or_older_price_gives_no_nowcast():
     unrelated = simulate_oil_markets(1500, seed=9)["brent"]
     assert compute_nowcast({"wti": SPOT[:"2015-03-02"], "brent": unrelated[:"2015-03-10"]}) is None
     assert compute_nowcast({"wti": SPOT[:"2015-03-10"]}, wti=simulate_curve(FUTURES[:"2015-03-10"])) is None
+
+
+def test_timing_of_the_cash_roll_is_learned_and_an_irregular_one_is_in_the_error():
+    curve = simulate_curve(FUTURES, -2.0)
+    curve.settlements[:] -= 2.0 * (curve.first_months - curve.first_months[-1]).astype(int)[:, None]
+    prompt = pd.Series(curve.settlements[:, 0], FUTURES.index)
+    is_first_day = np.diff(curve.first_months, prepend=curve.first_months[0]).astype(bool)
+    random = np.random.default_rng(0)
+    delays = np.repeat(
+        random.integers(0, 5, is_first_day.sum() + 1), np.diff(np.flatnonzero(np.r_[1, is_first_day[1:], 1]))
+    )
+    day_counts = pd.Series(is_first_day).groupby(is_first_day.cumsum()).cumcount().to_numpy()
+
+    def measure_errors(spot):
+        errors, deviations = [], []
+        for row in np.flatnonzero(is_first_day)[-20:-1]:
+            for last_row in (row - 3, row + 1):
+                nowcast = compute_nowcast(
+                    {"wti": spot[: last_row + 1]}, wti=curve.truncate_after(curve.dates[last_row + 5])
+                )
+                errors += list(spot[nowcast.prices.index] - nowcast.prices)
+                deviations += list(nowcast.errors)
+        return np.abs(errors), np.array(deviations)
+
+    errors, _ = measure_errors(prompt + BASIS / 4)  # spot moves to the new contract at once
+    assert errors.max() < 0.6
+    errors, deviations = measure_errors(prompt + BASIS / 4 + 2.0 * (day_counts < delays))
+    assert np.mean(errors > 2 * deviations) < 0.06

@@ -145,7 +145,7 @@ def test_a_spreads_var_holds():
 
 
 @pytest.mark.parametrize("model", ["garch", "ensemble"])
-def test_a_crisis_does_not_make_a_years_range_absurd(real_data, model):
+def test_12_month_range_is_bounded_after_volatility_spike(real_data, model):
     options = {"sampling": "monthly", "horizons": [12], "market": "brent", "model": model}
     assert forecast(real_data / "markets", as_of=dt.date(2020, 3, 31), **options)["q0.001"].iloc[0] > 0
     jump = forecast(real_data / "markets", as_of=dt.date(2026, 1, 9), prices={"brent": 130}, **options)
@@ -167,3 +167,34 @@ def test_the_command_says_how_old_its_information_is(tmp_path):
     output = CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
     assert "The newest price of wti is of 2015-03-02, 8 days before 2015-03-10." in output
     assert "March 2015 average, 1 of 22 days known" in output
+
+
+def test_quote_moves_a_related_market_by_its_beta_and_no_unrelated_one():
+    unrelated = simulate_oil_markets(1500, seed=9)["wti"][WTI.index].rename("jet") / 42
+    data = {name: values[:-1] for name, values in (SERIES | {"jet": unrelated}).items()}
+    table = forecast(data, market=None, model="garch", prices={"wti": 1.1 * WTI.iloc[-2]}).set_index("market")
+    # Brent's simulated return is WTI's, plus noise of 0.3% a day.
+    assert table["last"]["brent"] / data["brent"].iloc[-1] == pytest.approx(1.1, abs=0.015)
+    assert table["origin"]["brent"].date() == ORIGIN
+    assert table["nowcast_error"]["brent"] > 0.003 * data["brent"].iloc[-1]
+    assert (table["last"]["jet"], table["origin"]["jet"]) == (data["jet"].iloc[-1], WTI.index[-2])
+
+
+def test_quote_at_the_nowcast_moves_nothing_and_a_published_price_stays():
+    snapshot = make_delayed_snapshot()
+    expected = forecast(snapshot, market=None, model="no_change").set_index("market")["last"]
+    quoted = forecast(snapshot, market="brent", model="no_change", prices={"wti": expected["wti"]})
+    assert quoted["last"].iloc[0] == pytest.approx(expected["brent"])
+    published = forecast(SERIES, market="brent", model="no_change", prices={"wti": 50})
+    assert published["last"].iloc[0] == SERIES["brent"].iloc[-1]
+
+
+def test_notes_name_a_missing_curve_and_a_late_driver():
+    notes = forecast(SERIES | {"ovx": SERIES["ovx"][:-4]}).attrs["notes"]
+    codes = {(note.code, note.subject, note.severity) for note in notes}
+    assert {
+        ("origin", "wti", "info"),
+        ("no_curve", "wti", "warning"),
+        ("late_drivers", "wti", "warning"),
+    } <= codes
+    assert "no_curve" not in [note.code for note in forecast(make_delayed_snapshot()).attrs["notes"]]

@@ -97,7 +97,12 @@ def audit(
     model_spec = ModelSpec.from_params(model, market, context.snapshot, context.params)
     for name in model_spec.drivers:
         if context.snapshot.is_mistimed(name, market):
-            raise OilcastError(f"The audit failed. {context.snapshot.notes[-1]}")
+            notes = [
+                note
+                for note in context.snapshot.notes
+                if (note.code, note.subject) == ("misdated_driver", name)
+            ]
+            raise OilcastError(f"The audit failed. {notes[0]}")
     return audit_look_ahead(model_spec, context.snapshot, dates)
 
 

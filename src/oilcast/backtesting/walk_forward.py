@@ -18,8 +18,8 @@ from oilcast.forecasting.predictor import Predictor, build_forecast_table, load_
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import SPAN_COLUMNS, build_targets
 from oilcast.markets.periods import MIN_TRAINING_ROWS
-from oilcast.models.epochs import Epoch
 from oilcast.models.catalog import hash_model_libraries, load_model_class
+from oilcast.models.epochs import Epoch
 from oilcast.params.base import Sampling
 from oilcast.runtime.console import track_progress
 from oilcast.runtime.executors import Executor, run_parallel
@@ -131,13 +131,13 @@ class WalkForward:
             if self.cache.directory and (state := self.cache.get(self.get_fit_key(year))):
                 self.states[year] = state
         missing_years = [year for year in years if year not in self.states]
-        on_epoch = self.on_epoch and Relay(self.on_epoch)
+        on_epoch = Relay(self.on_epoch) if self.on_epoch else None
         requests = [
             FitRequest(
                 self.model_spec,
                 self.get_training_history(year),
                 self.steps,
-                on_epoch and partial(on_epoch, year),
+                partial(on_epoch, year) if on_epoch else None,
             )
             for year in missing_years
         ]

@@ -6,11 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oilcast.data.parsing.cells import Sheet, format_cell, list_filled_indices
-from oilcast.data.parsing.dates import Month, parse_date, resolve_dates
-from oilcast.data.parsing.formats import read_bytes
-from oilcast.data.parsing.numbers import resolve_numbers
-from oilcast.data.parsing.sheets import read_sheets
+from oilcast.data.parsing.dates import Month, parse_date
+from oilcast.data.parsing.named_tables import NamedTable, read_named_table
 from oilcast.errors import OilcastError
 from oilcast.forecasting.table import TASK_COLUMNS
 
@@ -29,7 +26,7 @@ def read_forecast_file(path: Path) -> pd.DataFrame:
         if path.suffix.lower() == ".parquet":
             return pd.read_parquet(path)
         if path.suffix.lower() == ".xlsx" or path.stat().st_size <= MAX_SPREADSHEET_BYTES:
-            return _convert_sheet(read_sheets(read_bytes(path))[0])
+            return _convert_table(read_named_table(path, lambda name: name.lower() == "target", 1))
         text_types = dict.fromkeys([*TASK_COLUMNS, "model"], "str")
         return pd.read_csv(path, dtype=text_types, index_col=False, low_memory=False)
     except (ValueError, OilcastError) as error:
@@ -39,38 +36,25 @@ def read_forecast_file(path: Path) -> pd.DataFrame:
         raise OilcastError(f"{path} is not a readable CSV, Parquet or xlsx table: {cause}{advice}") from None
 
 
-def _convert_sheet(sheet: Sheet) -> pd.DataFrame:
-    """The rows below the header, with regional dates and decimal commas converted."""
-    rows = [row for row in sheet.rows if list_filled_indices(row)] or [[]]
-    labels = [[format_cell(cell).lower() for cell in row] for row in rows[:20]]
-    header_index = next((index for index, names in enumerate(labels) if "target" in names), 0)
-    names = labels[header_index]
-    table = pd.DataFrame(rows[header_index + 1 :], dtype=object).reindex(columns=range(len(names)))
-    table = table.astype(object).fillna("").set_axis(names, axis=1)
+def _convert_table(named: NamedTable) -> pd.DataFrame:
+    """With regional dates and decimal commas converted."""
+    names = [name.lower().replace("q0,", "q0.") for name in named.names]
+    cells = np.array(named.get_cells(*range(len(names))), object).reshape(-1, len(names))
+    table = pd.DataFrame(cells, columns=names, dtype=object)
     if table.empty or table.columns.has_duplicates:
         return table
-    if sheet.separator not in ("", ","):
-        price_names = [name for name in names if name in PRICE_COLUMNS or name.startswith("q0")]
-        cells, row_numbers = _flatten_columns(table, price_names)
-        table[price_names] = resolve_numbers(cells, row_numbers, None, ".")[0].reshape(len(table), -1)
-    date_names: list[str] = [name for name in ("origin", "target") if name in names]
-    _convert_regional_dates(table, date_names)
-    return table.replace("", None).rename(columns=lambda name: name.replace("q0,", "q0."))
-
-
-def _convert_regional_dates(table: pd.DataFrame, names: list[str]) -> None:
-    """Columns of regional dates share one order of day and month."""
-    names = [name for name in names if all(map(_is_regional_day, set(table[name])))]
-    if names:
-        cells, row_numbers = _flatten_columns(table, names)
-        parsed_dates = [date for cell in cells if (date := parse_date(cell))]
-        dates = resolve_dates(parsed_dates, cells, row_numbers, None)[0]
-        table[names] = dates.astype(str).reshape(len(table), -1)
+    price_names = [name for name in names if name in PRICE_COLUMNS or name.startswith("q0")]
+    if price_names and named.sheet.separator not in ("", ","):
+        table[price_names] = named.read_numbers(*map(names.index, price_names))
+    date_names = [
+        name
+        for name in names
+        if name in ("origin", "target") and all(map(_is_regional_day, set(table[name])))
+    ]
+    if date_names:
+        table[date_names] = named.read_dates(*map(names.index, date_names)).astype(str)
+    return table.replace("", None)
 
 
 def _is_regional_day(cell: object) -> bool:
     return not ISO_DATE.match(str(cell)) and not isinstance(parse_date(cell), Month | None)
-
-
-def _flatten_columns(table: pd.DataFrame, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    return table[names].to_numpy().ravel(), np.arange(1, len(table) + 1).repeat(len(names))

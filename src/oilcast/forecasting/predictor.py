@@ -104,7 +104,10 @@ class Predictor:
         return history.with_drivers(self.drivers)
 
     def _get_past_errors(self, history: History, current: Steps, length: int) -> PastErrors:
-        training = self._select_inputs(history).truncate_after(self.cutoff)
+        inputs = (
+            history.with_drivers(self.drivers) if self._is_extended(history) else self._select_inputs(history)
+        )
+        training = inputs.truncate_after(self.cutoff)
         key = training.fingerprint  # independent of later prices, so a server keeps the entry
         errors = self._errors.get(key)
         if errors is None or errors.length < length:
@@ -115,6 +118,8 @@ class Predictor:
                 means = self.out_of_sample_means.iloc[:, :length].reindex(training.frame.index[rows])
                 forecast_count = int(means.notna().any(axis=1).sum())
                 past = Steps(means.fillna(0.0).to_numpy() if forecast_count else np.zeros((len(rows), 1)))
+                if self._is_extended(training):
+                    past = extend_along_curve(past, training, rows, length)
             moments = StepMoments(past, training, rows, length, limit_variance=False)
             errors = PastErrors(moments, training, forecast_count)
             self._errors = {key: errors}

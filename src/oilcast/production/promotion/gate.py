@@ -95,6 +95,7 @@ class _Backtests:
     """The CRPS of each model's forecasts of the same outcomes."""
 
     tables: Mapping[str, pd.DataFrame]
+    one_step: Horizon
     gate: GateParams
     curve_models: Collection[str]
 
@@ -103,6 +104,19 @@ class _Backtests:
         """Larger for a short backtest, in proportion to the sampling error of a ratio."""
         year_count = np.ptp(to_days(self.tables[INCUMBENT]["target"])) / DAY / 365
         return self.gate.max_loss * max(1, DEFAULT_YEARS / year_count) ** 0.5
+
+    @cached_property
+    def shares(self) -> dict[Horizon, float]:
+        """Each horizon's weight in a Bonferroni correction. One with too few outcomes is not tested."""
+        table = self.tables[INCUMBENT]
+        others = [
+            horizon
+            for horizon in _list_horizons(table)
+            if horizon != self.one_step
+            and len(select_nonoverlapping_rows(_select_rows(table, horizon))) >= MIN_OUTCOMES
+        ]
+        shares = {horizon: (1 - ONE_STEP_SHARE) / len(others) for horizon in others}
+        return shares | {self.one_step: 1 - sum(shares.values())}
 
     def compare(self, name: str, other: str) -> dict[Horizon, HorizonScore]:
         scores = {}
@@ -116,29 +130,22 @@ class _Backtests:
             scores[horizon] = HorizonScore(ratio, *(1.0 if np.isnan(p) else p for p in pvalues))
         return scores
 
-    def test_gain(self, name: str, one_step: Horizon) -> tuple[float, Horizon]:
-        """The lowest p-value after a weighted Bonferroni correction, and its horizon."""
-        scores = self.compare(name, INCUMBENT)
-        others = [
-            horizon
-            for horizon in scores.keys() - {one_step}
-            if len(select_nonoverlapping_rows(_select_rows(self.tables[name], horizon))) >= MIN_OUTCOMES
-        ]
-        shares = {horizon: (1 - ONE_STEP_SHARE) / len(others) for horizon in others}
-        shares[one_step] = 1 - sum(shares.values())
+    def find_gain(self, scores: Mapping[Horizon, HorizonScore]) -> tuple[float, Horizon]:
+        """The lowest corrected p-value, and its horizon."""
+        tested = scores.keys() & self.shares
         pvalue, horizon = min(
-            (scores[horizon].p_better / share, horizon) for horizon, share in shares.items()
+            (scores[horizon].p_better / self.shares[horizon], horizon) for horizon in tested
         )
-        return (pvalue, horizon) if pvalue < 1 else (1.0, one_step)
+        return (pvalue, horizon) if pvalue < 1 else (1.0, self.one_step)
 
     def list_losses(self, name: str, other: str) -> list[str]:
+        """The test is that of `find_gain` reversed, so no two models can replace each other in turn."""
         scores, max_loss = self.compare(name, other), self.max_loss
-        # Bonferroni over the samplings, so that adding one does not raise the rate of false rejections.
-        significance = self.gate.significance / len({horizon.sampling for horizon in scores})
         worse = [
             horizon
             for horizon, score in scores.items()
-            if score.p_worse < significance or score.crps_ratio > 1 + max_loss
+            if score.p_worse < self.gate.significance * self.shares.get(horizon, 0)
+            or score.crps_ratio > 1 + max_loss
         ]
         losses = []
         if worse:
@@ -188,14 +195,14 @@ def select_challenger(
     if (outcome_count := len(_select_rows(tables[INCUMBENT], one_step))) < MIN_OUTCOMES:
         reason = f"the gate needs {MIN_OUTCOMES} common {sampling} outcomes, and there are {outcome_count}"
         return GateResult(None, False, reason)
-    backtests = _Backtests(tables, gate, curve_models)
-    gains = {name: backtests.test_gain(name, one_step) for name in candidates}
+    backtests = _Backtests(tables, one_step, gate, curve_models)
+    scores = {name: backtests.compare(name, INCUMBENT) for name in candidates}
+    gains = {name: backtests.find_gain(scores[name]) for name in candidates}
     adjusted_pvalues = adjust_pvalues([pvalue for pvalue, _ in gains.values()]).tolist()
     results = {}
     for (name, (pvalue, horizon)), adjusted in zip(gains.items(), adjusted_pvalues, strict=True):
-        scores = backtests.compare(name, INCUMBENT)
         coverage = compute_coverage(candidates[name].take(tables[name].index.to_numpy()), sampling, gate)
-        statistics = GateStatistics(outcome_count, len(candidates), pvalue, adjusted, scores, coverage)
+        statistics = GateStatistics(outcome_count, len(candidates), pvalue, adjusted, scores[name], coverage)
         results[name] = _evaluate_candidate(
             name, statistics, horizon, backtests, (live_records or {}).get(name)
         )
@@ -205,7 +212,7 @@ def select_challenger(
         has_loss = name in passed and any(
             backtests.list_losses(name, other) for other in passed if other != name
         )
-        return name not in passed, has_loss, _average_ratios(backtests.compare(name, INCUMBENT))
+        return name not in passed, has_loss, _average_ratios(scores[name])
 
     ranking = sorted(results, key=get_rank)
     # The audit is slow, so it runs only until a candidate passes it.
@@ -252,7 +259,7 @@ def _evaluate_candidate(
     reason += f", and {_format_ratio(_average_ratios(scores))} on average over the horizons. "
     worst = max(scores, key=lambda horizon: scores[horizon].crps_ratio)
     if (ratio := scores[worst].crps_ratio) >= 1.0005:
-        reason += f"At worst it is {_format_ratio(ratio)}, {worst}, which is not significant"
+        reason += f"At worst it is {_format_ratio(ratio)}, {worst}, which is within the tolerance"
     else:
         reason += "It is worse at no horizon"
     return GateResult(name, True, reason, statistics, is_significant)
