@@ -100,7 +100,16 @@ def test_code_hash_covers_the_modules_that_fits_and_forecasts_import():
         if isinstance(node, ast.ImportFrom) and node.module.startswith("oilcast.")
     }
     # These compute nothing, or only values that a key holds.
-    exempt = ("data.", "params", "runtime.", "errors", "notes", "forecasting.cache", "forecasting.table")
+    exempt = (
+        "data.",
+        "params",
+        "runtime.",
+        "errors",
+        "notes",
+        "forecasting.cache",
+        "forecasting.table",
+        "markets.definitions",
+    )
     imported = {name for name in modules if not name.startswith(exempt)}
     assert {
         name for name in imported if PACKAGE_DIRECTORY / f"{name.replace('.', '/')}.py" not in files

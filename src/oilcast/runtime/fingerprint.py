@@ -7,10 +7,15 @@ from pathlib import Path
 from oilcast.runtime.files import hash_path, hash_values
 
 PACKAGE_DIRECTORY = Path(__file__).parents[1]
-# Parsing, downloads and validation are absent: a cache key also hashes the values that they produced.
+# Parsing, validation and the markets' definitions are absent: a key hashes the values that they produced.
+_FORECASTING_MODULES = {
+    "backtesting": ("walk_forward",),
+    "forecasting": ("fitting", "marginals", "moments", "predictor", "specification", "targets"),
+    "markets": ("calendars", "contract_matrix", "curves", "expiries", "forward_curve", "periods"),
+}
 FORECASTING_CODE = (
-    *("features", "models", "backtesting/walk_forward.py", "forecasting/fitting.py", "markets"),
-    *(f"forecasting/{name}.py" for name in ("marginals", "moments", "predictor", "specification", "targets")),
+    *("features", "models"),
+    *(f"{package}/{name}.py" for package, names in _FORECASTING_MODULES.items() for name in names),
 )
 
 
