@@ -51,6 +51,8 @@ bench-accuracy: $(VENV)/.chronos .venv-peers/.installed  ## The ensemble and the
 lock: | $(filter .uv/%,$(UV))  ## Pin every extra's libraries; ARGS=--upgrade moves them to their latest releases
 	$(UV) pip compile --quiet --all-extras --no-header --no-annotate --python-version $(PYTHON_VERSION) \
 		--output-file constraints.txt $(ARGS) pyproject.toml
+	@# Each build of PyTorch pins its own GPU libraries, and those of PyPI's build conflict with the others'.
+	@grep -vE '^(cuda-|nvidia-|triton==)' constraints.txt > constraints.tmp && mv constraints.tmp constraints.txt
 
 template:  ## Copy the workspace template from the package into this checkout
 	$(RUN)/python -c "from oilcast.workspace.init import write_template; write_template('.')"
