@@ -2,16 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from oilcast.forecasting.normal import compute_normal_cdf, compute_normal_quantiles
 from oilcast.models.levels import LEVELS
 from oilcast.simulation.copula import assign_by_rank, compute_quantiles
-
-
-def test_normal_tables_match_scipy():
-    scores = np.r_[np.random.default_rng(0).normal(0, 3, 5000), -np.inf, np.inf, np.nan]
-    assert compute_normal_cdf(scores) == pytest.approx(norm.cdf(scores), abs=1e-8, nan_ok=True)
-    levels = norm.cdf(scores[:-1]).clip(1e-9, 1 - 1e-9)
-    assert compute_normal_quantiles(levels) == pytest.approx(norm.ppf(levels), abs=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -9,13 +9,11 @@ from oilcast.features.history import History
 from oilcast.features.returns import compute_base
 from oilcast.forecasting.predictor import Predictor
 from oilcast.markets.forward_curve import ForwardCurve
-from oilcast.markets.periods import DAY, SAMPLINGS
-from oilcast.simulation.forwards import Forwards
+from oilcast.markets.periods import MONTH, SAMPLINGS
 
 SPOT = 0
 CURVE_RANKS = (1, 2, 4, 9, 18, 36)  # other contracts are interpolated, and later ones follow the last
 CONVERGENCE_DAYS = 42
-SETTLEMENT_DAYS = 7 * 365
 
 
 class MarketModel(Protocol):
@@ -69,24 +67,6 @@ def compute_spot_weights(
     return weights + curve.get_basis_weights(dates - origins)[..., None] * basis
 
 
-def list_factors(forwards: Forwards, origin: np.datetime64) -> list[Factor]:
-    """The spot price, and every rank of a curve that has settlements up to `origin`.
-
-    A rank that is seldom or never quoted has the prior's dependence.
-    """
-    ranks = CURVE_RANKS if count_settlements(forwards, origin).any() else ()
-    return [Factor(forwards.history.market, rank) for rank in (SPOT, *ranks)]
-
-
-def count_settlements(forwards: Forwards, origin: np.datetime64) -> np.ndarray:
-    """For each of CURVE_RANKS, the dates with a settlement in the SETTLEMENT_DAYS up to `origin`."""
-    if (curve := forwards.curve) is None:
-        return np.zeros(len(CURVE_RANKS), int)
-    rows = np.flatnonzero((curve.dates > origin - SETTLEMENT_DAYS * DAY) & (curve.dates <= origin))
-    months = curve.get_prompt_months(curve.dates[rows])[:, None] + _get_month_offsets(CURVE_RANKS)
-    return np.isfinite(curve.get_settlements(rows[:, None], months)).sum(axis=0)
-
-
 def compute_rank_weights(factors: list[Factor], market: str, ranks: np.ndarray) -> np.ndarray:
     """How contracts of these ranks move with each factor, in a new last axis. Weights add up to one."""
     indices = [index for index, factor in enumerate(factors) if factor.market == market]
@@ -96,18 +76,6 @@ def compute_rank_weights(factors: list[Factor], market: str, ranks: np.ndarray) 
     for index, indicator in zip(indices, np.eye(len(indices)), strict=True):
         weights[..., index] = np.interp(log_ranks, nodes, indicator)
     return weights
-
-
-def compute_date_weights(
-    factors: list[Factor], forwards: Forwards, origins: np.ndarray, dates: np.ndarray
-) -> np.ndarray:
-    """How the forward prices of `dates`, as seen on `origins`, move with each factor, in a new last axis."""
-    market = forwards.history.market
-    ranks = forwards.get_ranks(origins, forwards.get_prompt_months(dates))
-    basis = -compute_rank_weights(factors, market, np.array(1))
-    basis[factors.index(Factor(market))] += 1
-    basis_weights = forwards.compute_basis_weights(dates - origins)[..., None]
-    return compute_rank_weights(factors, market, ranks) + basis_weights * basis
 
 
 def get_joint_origin(histories: Iterable[History]) -> np.datetime64:
@@ -133,14 +101,10 @@ def compute_contract_moves(
 
     NaN without both settlements.
     """
-    curve, offsets = history.curve, _get_month_offsets(ranks)[:, None]
+    curve, offsets = history.curve, (np.array(list(ranks), int)[:, None] - 1) * MONTH
     if not curve or history.frequency != "daily":
         return np.full((len(offsets), len(ends)), np.nan)
     months = curve.get_prompt_months(ends) + offsets
-    before, after = (curve.get_settlements(curve.find_rows(dates), months) for dates in (starts, ends))
+    before, after = (curve.get_settlements(curve.find_exact_rows(dates), months) for dates in (starts, ends))
     rows = find_rows(history, starts)
     return (after - before) / compute_base(before, history.floors[rows] / history.curve_ratios[rows])
-
-
-def _get_month_offsets(ranks: Iterable[int]) -> np.ndarray:
-    return (np.array(list(ranks), int) - 1).astype("timedelta64[M]")

@@ -1,6 +1,5 @@
-"""Joint draws of the risk factors' returns over one horizon: the paths' distribution, without the paths."""
+"""A market's forecast distribution at many steps and origins."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +7,7 @@ import numpy as np
 from oilcast.forecasting.moments import StepMoments
 from oilcast.forecasting.targets import build_targets
 from oilcast.models.levels import QUANTILE_WEIGHTS
-from oilcast.simulation.copula import assign_by_rank
-from oilcast.simulation.dependence import Dependence, compute_nowcast_correlations, compute_root
-from oilcast.simulation.factors import SPOT, MarketModel, Models
+from oilcast.simulation.factors import MarketModel
 
 
 @dataclass(frozen=True)
@@ -47,52 +44,3 @@ def forecast_marginals(model: MarketModel, rows: np.ndarray, steps: np.ndarray) 
     variances = moments.cumulative_variance[origin_indices, steps - 1]
     nowcast_variances = (history.nowcast_errors[rows] / history.bases[rows]) ** 2
     return Marginals(values[:, 0], values[:, 1:], variances, nowcast_variances)
-
-
-@dataclass(frozen=True)
-class MoveDistribution:
-    """The joint distribution of the factors' returns. Arrays are indexed by origin, then factor."""
-
-    quantiles: np.ndarray
-    roots: np.ndarray
-
-    @classmethod
-    def from_models(
-        cls,
-        models: Models,
-        dependence: Dependence,
-        rows: Mapping[str, np.ndarray],
-        steps: Mapping[str, np.ndarray],
-        days: float,
-    ) -> MoveDistribution:
-        """`steps` counts each market's own periods. A fraction of one scales by the square root of time."""
-        drifts, deviations, move_fractions = {}, {}, {}
-        for market, market_rows in rows.items():
-            history = models[market].history
-            whole_steps = np.ceil(steps[market] - 1e-9).astype(int)
-            marginals = forecast_marginals(models[market], market_rows, whole_steps)
-            fractions, bases = steps[market] / whole_steps, history.bases[market_rows]
-            drifts[market] = fractions * (marginals.means - history.prices[market_rows]) / bases
-            centered = marginals.quantiles - marginals.means[:, None]
-            deviations[market] = centered * (np.sqrt(fractions) / bases)[:, None]
-            move_fractions[market] = marginals.move_fractions
-        scales = dependence.get_scales(days)
-        quantiles, loadings = [], np.ones_like(scales)
-        for index, (market, rank) in enumerate(dependence.factors):
-            if rank == SPOT:
-                quantiles.append(drifts[market][:, None] + deviations[market])
-                loadings[:, index] = move_fractions[market]
-            else:
-                # A settlement is observed, so it has no nowcast error, and no drift is forecast for it.
-                quantiles.append(deviations[market] * (scales[:, index] * move_fractions[market])[:, None])
-        correlations = dependence.get_correlations(days) * loadings[:, :, None] * loadings[:, None]
-        error_loadings = np.sqrt(1 - loadings**2)
-        error_correlations = compute_nowcast_correlations(models, dependence)
-        correlations += error_correlations * error_loadings[:, :, None] * error_loadings[:, None]
-        diagonal = np.arange(len(dependence.factors))
-        correlations[:, diagonal, diagonal] = 1
-        return cls(np.stack(quantiles, axis=1), compute_root(correlations))
-
-    def draw_moves(self, innovations: np.ndarray) -> np.ndarray:
-        """Returns by origin, factor and path, from `copula.draw_innovations`."""
-        return assign_by_rank(self.roots.astype(np.float32) @ innovations, self.quantiles)
