@@ -117,11 +117,11 @@ def test_front_month_sets_level_of_old_or_missing_curve():
     )
 
 
-def test_missing_contracts_are_interpolated_and_far_ones_flat():
+def test_missing_contracts_are_interpolated_and_far_slope_fades():
     stored = build_curve("wti")
     stored.settlements[:, 13:18] = np.nan
     prices = create_curve("wti", curve=stored).price_contracts(ORIGIN, to_months("2025-07", "2029-03"))
-    assert prices == pytest.approx([72.5, 68.5])
+    assert prices == pytest.approx([72.5, 68.5 - 0.5 * 12 * (1 - np.exp(-3))])
 
 
 def test_extrapolation_repeats_seasonal_premium():
@@ -129,7 +129,16 @@ def test_extrapolation_repeats_seasonal_premium():
     is_january = (stored.first_months[:, None].astype(int) + np.arange(24)) % 12 == 0
     stored.settlements[is_january] += 1
     prices = create_curve("gas", curve=stored).price_contracts(ORIGIN, to_months("2029-01", "2029-02"))
-    assert prices == pytest.approx(price_contract("gas", "2026-03") + np.array([1, 0]))
+    assert prices == pytest.approx(price_contract("gas", "2026-03") + 0.05 * 6 + np.array([1, 0]), abs=0.002)
+
+
+def test_gap_in_seasonal_curve_takes_shape_of_year_before():
+    stored = build_curve("gas")
+    stored.settlements[-1, [9, 21]] += 1
+    expected = stored.settlements[-1, 20:22].copy()
+    stored.settlements[-1, 17:23] = np.nan
+    prices = create_curve("gas", curve=stored).price_contracts(ORIGIN, to_months("2025-12", "2026-01"))
+    assert prices == pytest.approx(expected)
 
 
 def test_curve_without_prompt_contract_on_its_expiry_day_is_current():

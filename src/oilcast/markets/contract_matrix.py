@@ -10,6 +10,8 @@ from oilcast.markets.periods import DAY, MONTH
 
 CASH_ROLL_DAYS = 3  # cash WTI follows the expired contract for this many business days
 MAX_GAP_DAYS = 7
+# The time constants of an extrapolated slope. These best predict the far contracts of 2008 to 2015.
+CRUDE_SLOPE_MONTHS, PRODUCT_SLOPE_MONTHS = 12, 6
 SEASONAL_RULES = ("ho", "rb", "ng", "gasoil")
 
 
@@ -33,10 +35,10 @@ class ContractMatrix:
         is_usable = np.isfinite(settlements[:, 0])
         self.dates, self.prompt_months = curve.dates[is_usable], prompt_months[is_usable]
         self._settlements = settlements = settlements[is_usable]
-        is_listed, columns = np.isfinite(settlements), np.arange(column_count)
+        is_listed = np.isfinite(settlements)
         self.last_columns = column_count - 1 - is_listed[:, ::-1].argmax(axis=1)
         for row in np.flatnonzero(is_listed.sum(axis=1) <= self.last_columns):
-            settlements[row] = np.interp(columns, columns[is_listed[row]], settlements[row, is_listed[row]])
+            _fill_gaps(settlements[row, : self.last_columns[row] + 1], curve.rule in SEASONAL_RULES)
         self.has_cash_roll = curve.rule == "cl"
 
     def __len__(self) -> int:
@@ -81,12 +83,25 @@ class ContractMatrix:
         return levels.diff().where(np.diff(self.dates, prepend=self.dates[0]) <= MAX_GAP_DAYS * DAY)
 
     def _get_prices(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Beyond the last contract the curve is flat, with the seasonal pattern of its last 12 months."""
+        """Beyond the last contract the slope fades, and a seasonal curve repeats its last 12 months."""
         last_columns = self.last_columns[rows]
         prices = self._settlements[rows, np.minimum(columns, last_columns).clip(0)]
-        if self.curve.rule not in SEASONAL_RULES or not (columns > last_columns).any():
+        if not (distances := np.maximum(columns - last_columns, 0)).any():
             return prices
-        return prices + self._seasonal_offsets[rows, np.maximum(columns - last_columns, 0) % 12]
+        slopes, decay_months = (values[rows] for values in self._far_slopes)
+        prices = prices - slopes * decay_months * np.expm1(-distances / decay_months)
+        is_seasonal = self.curve.rule in SEASONAL_RULES
+        return prices + self._seasonal_offsets[rows, distances % 12] if is_seasonal else prices
+
+    @cached_property
+    def _far_slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The monthly slope of the last year of contracts but the first two, and its time constant."""
+        last_columns, rows = self.last_columns, np.arange(len(self))
+        spans, is_crude = (last_columns - 2).clip(0, 12), self.curve.rule in ("cl", "brent")
+        spans *= is_crude or spans == 12  # less than a year of another curve may be a season
+        changes = self._settlements[rows, last_columns] - self._settlements[rows, last_columns - spans]
+        decay_months = CRUDE_SLOPE_MONTHS if is_crude else PRODUCT_SLOPE_MONTHS
+        return changes / spans.clip(1), np.minimum(decay_months, 2 * (last_columns + 1))
 
     @cached_property
     def _seasonal_offsets(self) -> np.ndarray:
@@ -122,6 +137,18 @@ class ContractMatrix:
 def get_contract_matrix(curve: Curve) -> ContractMatrix:
     """Shared by a curve's histories and nowcasts, and so by a server's requests."""
     return ContractMatrix(curve)
+
+
+def _fill_gaps(prices: np.ndarray, is_seasonal: bool) -> None:
+    """In place, linearly. A seasonal curve's gap takes the shape of the same months a year earlier."""
+    listed = np.flatnonzero(np.isfinite(prices))
+    for index in np.flatnonzero(np.diff(listed) > 1):
+        start, stop = listed[index], listed[index + 1] + 1
+        has_shape = is_seasonal and start > 12 and stop - start <= 13
+        shape = prices[start - 12 : stop - 12] if has_shape else np.zeros(stop - start)
+        prices[start:stop] = shape + np.linspace(
+            prices[start] - shape[0], prices[stop - 1] - shape[-1], len(shape)
+        )
 
 
 def index_days(dates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from oilcast.markets.periods import DAY
-from oilcast.risk.valuation import LegInputs, Legs, MarketState, get_inputs, value_legs
+from oilcast.risk.valuation import LegInputs, Legs, MarketState, value_legs
 from oilcast.risk.valuation.pricing import advance_inputs
 from oilcast.risk.valuation.underlyings import group_underlyings
 
@@ -14,12 +14,14 @@ MARKET_CAUSES = ("price_level", "curve_shape", "basis", "time", "interest_rate",
 MIN_LEVEL_DAYS = 7
 
 
-def attribute_change(legs: Legs, before: MarketState, after: MarketState) -> dict[str, np.ndarray]:
+def attribute_change(
+    legs: Legs, before: MarketState, after: MarketState, inputs: LegInputs, final: LegInputs
+) -> dict[str, np.ndarray]:
     """By leg: MARKET_CAUSES and `settlements`, for legs that are open on the date of `before`.
 
-    Each cause is the effect of revaluing with one more input from `after`, in the order of MARKET_CAUSES.
+    `inputs` and `final` are those of the two states. Each cause is the effect of revaluing with one more part
+    of `final`, in the order of MARKET_CAUSES.
     """
-    inputs, final = get_inputs(legs, before), get_inputs(legs, after)
     forwards = inputs.forwards
     levels, curve_changes = _compute_curve_changes(legs, forwards.unknown_fractions, before, after)
     is_paid = final.discounts == 0

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +15,15 @@ from oilcast.results import Column, Result, Table
 from oilcast.risk.attribution import attribute_change
 from oilcast.risk.book.position import TOTAL_NAME, Book
 from oilcast.risk.notes import format_names
-from oilcast.risk.valuation import Legs, MarketState, Underlying, get_inputs, split_book, value_legs
+from oilcast.risk.valuation import (
+    LegInputs,
+    Legs,
+    MarketState,
+    Underlying,
+    get_inputs,
+    split_book,
+    value_legs,
+)
 from oilcast.risk.valuation.notes import describe_state
 from oilcast.runtime.console import track_progress
 from oilcast.services.book import BookRequest, load_state
@@ -71,9 +80,10 @@ class _Holdings:
         self.name_indices: dict[str, int] = {}
         self._entry_prices: dict[tuple[str, Underlying], float] = {}
         self._current: tuple[Book, Legs, np.ndarray, np.ndarray] | None = None
+        self._held: tuple[np.ndarray, Legs] | None = None
 
     def get_legs(self, date: np.datetime64) -> tuple[Legs, np.ndarray]:
-        """The open legs, and each one's index in `name_indices`."""
+        """The open legs, as one object while they do not change, and each one's index in `name_indices`."""
         index = int(np.searchsorted(np.array(self.dates, "datetime64[D]"), date, side="right"))
         book = self.books[self.dates[index - 1]] if index else Book(())
         if self._current is None or self._current[0] != book:
@@ -83,10 +93,12 @@ class _Holdings:
             self.unvalued.append(tabulate_unvalued(legs))
             names = [self.name_indices.setdefault(p.name, len(self.name_indices)) for p in legs.positions]
             trade_dates = np.array([position.trade_date for position in legs.positions], "datetime64[D]")
-            self._current = (book, legs, np.array(names, int), trade_dates)
+            self._current, self._held = (book, legs, np.array(names, int), trade_dates), None
         _, legs, name_indices, trade_dates = self._current
-        legs = legs.select(~(trade_dates[legs.position_indices] > date) & ~(legs.payment_dates < date))
-        return self._fix_entry_prices(legs, date), name_indices[legs.position_indices]
+        is_held = ~(trade_dates[legs.position_indices] > date) & ~(legs.payment_dates < date)
+        if self._held is None or not np.array_equal(self._held[0], is_held):
+            self._held = (is_held, self._fix_entry_prices(legs.select(is_held), date))
+        return self._held[1], name_indices[legs.position_indices[is_held]]
 
     def _fix_entry_prices(self, legs: Legs, date: np.datetime64) -> Legs:
         """A future without an entry price is entered at the settlement of the first day that it is held."""
@@ -123,23 +135,27 @@ def explain_pnl(
     dates = _list_dates(state, markets, start)
     holdings, unpriced_names = _Holdings(books, state), set()
 
+    @lru_cache(maxsize=3)
+    def get_day_inputs(legs: Legs, date: np.datetime64) -> LegInputs:
+        return get_inputs(legs, state.at(date))
+
     def compute_values(legs: Legs, date: np.datetime64) -> np.ndarray:
-        values = value_legs(legs, get_inputs(legs, state.at(date))).value
+        values = value_legs(legs, get_day_inputs(legs, date)).value
         is_unpriced = np.isnan(legs.sum_by_position(values))
         unpriced_names.update(legs.positions[index].name for index in np.flatnonzero(is_unpriced))
         return np.where(is_unpriced[legs.position_indices], np.nan, values)
+
+    def sum_by_name(indices: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        return np.bincount(indices, np.nan_to_num(amounts), len(holdings.name_indices)).astype(float)
 
     legs, names = holdings.get_legs(dates[0])
     values, notes = compute_values(legs, dates[0]), describe_state(legs, state.at(dates[0]))
     daily_rows, totals = [], np.zeros((0, len(FIGURES)))
     for previous, date in track_progress(pairwise(dates), "Explaining days", len(dates) - 1):
-        causes = attribute_change(legs, state.at(previous), state.at(date))
+        inputs = (get_day_inputs(legs, day) for day in (previous, date))
+        causes = attribute_change(legs, state.at(previous), state.at(date), *inputs)
         new_legs, new_names = holdings.get_legs(date)
-        new_values, count = compute_values(new_legs, date), len(holdings.name_indices)
-
-        def sum_by_name(indices: np.ndarray, amounts: np.ndarray, count: int = count) -> np.ndarray:
-            return np.bincount(indices, np.nan_to_num(amounts), count).astype(float)
-
+        new_values = compute_values(new_legs, date)
         row = {cause: sum_by_name(names, amounts * ~np.isnan(values)) for cause, amounts in causes.items()}
         row["value"] = sum_by_name(new_names, new_values)
         row["change"] = row["value"] - sum_by_name(names, values)
@@ -147,7 +163,7 @@ def explain_pnl(
         row["unexplained"] = row["change"] - sum(row[cause] for cause in CAUSES if cause in row)
         figures = np.column_stack([row[name] for name in FIGURES])
         daily_rows.append(figures.sum(axis=0))
-        totals = np.pad(totals, ((0, count - len(totals)), (0, 0))) + figures
+        totals = np.pad(totals, ((0, len(figures) - len(totals)), (0, 0))) + figures
         totals[:, 0] = row["value"]
         legs, names, values = new_legs, new_names, new_values
 
