@@ -142,7 +142,9 @@ def replay_years(context: Context) -> pd.DataFrame:
         start, end = dt.date(year - 1, 12, 31), dt.date(year, 12, 31)
         state, period = load_state(context, MARKETS, start), {"start": year, "end": year + 1}
         price = float(
-            state.get_curve("brent").price_contracts(np.array(state.date), np.datetime64(f"{year}-12"))
+            state.get_curve("brent").price_contracts(
+                np.array(state.date), np.array(f"{year}-12", "datetime64[M]")
+            )
         )
         airline = [
             {"name": "fuel", "market": "jet", "instrument": "physical", "quantity": -100_000},

@@ -49,12 +49,13 @@ def test_tables_add_up_to_total_and_delta_counts_only_barrels():
     rows, total = result.table.iloc[:-1], result.table.iloc[-1]
     assert list(result.table)[:6] == ["name", "value", "delta", "gamma", "vega", "theta"]
     assert (total["name"], total["unit"], rows["unit"][3]) == ("total", "bbl", "mmbtu")
-    for table in (rows, result.deltas, result.counterparties):
+    for table in (rows, result.kinds, result.deltas, result.counterparties):
         assert table[["value", "vega", "theta"]].sum().tolist() == pytest.approx(
             total[["value", "vega", "theta"]].tolist()
         )
         assert table["delta"][table["unit"] == "bbl"].sum() == pytest.approx(total["delta"])
     assert result.counterparties["value"][1] == pytest.approx(rows["value"][[1, 3]].sum())
+    assert result.kinds["value"][0] == pytest.approx(rows["value"][1:4].sum())
     assert result.positions["settles_on"][:2].tolist() == ["spot", "nearby futures"]
 
 

@@ -91,13 +91,13 @@ class ForwardCurve:
 
     def get_ages(self, origins: np.ndarray) -> np.ndarray:
         """Weekdays since the newest settlement; infinite without one."""
-        return self.matrix.find_rows(origins)[1] if self.matrix else np.full(np.shape(origins), np.inf)
+        return self.matrix.find_asof_rows(origins)[1] if self.matrix else np.full(np.shape(origins), np.inf)
 
     def get_last_months(self, origins: np.ndarray) -> np.ndarray:
         """The farthest contract with a settlement; NaT without a curve. Later ones are extrapolated."""
         if not (matrix := self.matrix):
             return np.full(np.shape(origins), np.datetime64("NaT", "M"))
-        rows, ages = matrix.find_rows(origins)
+        rows, ages = matrix.find_asof_rows(origins)
         months = matrix.prompt_months[rows] + matrix.last_columns[rows] * MONTH
         return np.where(np.isfinite(ages), months, np.datetime64("NaT", "M"))
 
@@ -115,7 +115,7 @@ class ForwardCurve:
         """The unscaled spot price that the curve implies on each of `dates`; NaN without a settlement."""
         if not self.matrix:
             return np.full(len(self.dates), np.nan)
-        rows, ages = self.matrix.find_rows(self.dates)
+        rows, ages = self.matrix.find_asof_rows(self.dates)
         return np.where(ages == 0, self.matrix.spot_equivalent.to_numpy()[rows], np.nan)
 
     @cached_property
@@ -131,7 +131,7 @@ class ForwardCurve:
         prices = _adjust_prices(stored, anchors, (self.get_ranks(origins, months) - 1) * 365 / 12)
         if self.curve:  # the matrix omits a date without the prompt contract
             days, day_indices = index_days(origins)
-            quoted = self.curve.get_settlements(self.curve.find_rows(days)[day_indices], months)
+            quoted = self.curve.get_settlements(self.curve.find_exact_rows(days)[day_indices], months)
             prices = np.where(np.isnan(quoted), prices, quoted)
         return anchors.scales * prices
 
@@ -225,7 +225,9 @@ class ForwardCurve:
     def _find_anchors(self, origins: np.ndarray) -> _Anchors:
         days, day_indices = index_days(origins)
         matrix = self.matrix
-        rows, ages = matrix.find_rows(days) if matrix else (np.zeros(len(days), int), self.get_ages(days))
+        rows, ages = (
+            matrix.find_asof_rows(days) if matrix else (np.zeros(len(days), int), self.get_ages(days))
+        )
         has_curve = np.isfinite(ages)
 
         def get_stored_prompt(dates: np.ndarray) -> np.ndarray:

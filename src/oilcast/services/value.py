@@ -1,6 +1,7 @@
 """A book's value and Greeks."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,16 @@ FIGURES = [
     Column("theta", "theta", "money"),
     Column("unit", "unit"),
 ]
+FIGURE_NAMES = [column.name for column in FIGURES[:-1]]
+LABELS = ("row", "name", "instrument", "id", "counterparty", "book")
+SETTLEMENT_WORDS = {
+    "spot": "spot",
+    "contract": "the month's contract",
+    "futures_average": "nearby futures",
+    "spot_average": "spot",
+    "roll": "the first three contracts",
+    "quote": "quotes",
+}
 GREEKS_CAPTION = (
     "Delta is the equivalent quantity, and gamma its change for a rise of $1. Vega is for one point of "
     "volatility, and theta for one day."
@@ -36,6 +47,7 @@ class ValueResult(Result):
 
     table: pd.DataFrame  # a row for each position, empty if it is not valued, and the total
     deltas: pd.DataFrame  # by market and month
+    kinds: pd.DataFrame  # derivatives apart from physical volumes; empty unless the book has both
     counterparties: pd.DataFrame  # empty if no position names one, as is `books`
     books: pd.DataFrame
     positions: pd.DataFrame  # as they were read
@@ -43,11 +55,13 @@ class ValueResult(Result):
 
     def describe_tables(self) -> list[Table]:
         figures = [column for column in FIGURES if column.name in self.table]
-        caption = f"{describe_omissions(self.not_valued)} {GREEKS_CAPTION}".strip()
+        omissions = describe_omissions(self.not_valued)
+        caption = f"{omissions} {GREEKS_CAPTION}".strip()
         if self.deltas["unit"].nunique() > 1:
             caption += f" The total's delta and gamma count only {self.table['unit'].iloc[-1]}."
         name, month = Column("name", "position"), Column("month", "month")
         groups = {
+            "kinds": ("By kind", self.kinds, [Column("kind", "kind")]),
             "deltas": ("By market and month", self.deltas, [Column("market", "market"), month]),
             "counterparties": (
                 "By counterparty",
@@ -60,7 +74,7 @@ class ValueResult(Result):
         return [
             Table("value", "Value", self.table, [name, *figures], caption, rank_by="value"),
             *(
-                Table(key, title, rows, [*labels, *figures], rank_by="delta")
+                Table(key, title, rows, [*labels, *figures], omissions, rank_by="delta")
                 for key, (title, rows, labels) in groups.items()
                 if len(rows)
             ),
@@ -77,35 +91,31 @@ def value_book(request: BookRequest) -> ValueResult:
     if state.shifts:
         unshifted = value_legs(legs, get_inputs(legs, state.with_shifts(Shifts()))).value
         table.insert(list(table).index("value") + 1, "value_change", table["value"] - unshifted)
-    positions = _tabulate_positions(request.book, request.legs)
-    labels = positions[positions["index"] >= 0].set_index("index")
-    by_position = _sum_figures(table, ["position"]).set_index("position").reindex(range(len(legs.positions)))
-    by_position = by_position.fillna({name: "" if name == "unit" else 0.0 for name in by_position})
-    rows = by_position.reindex(positions["index"]).reset_index(drop=True).fillna({"unit": ""})
-    total = _sum_figures(table.assign(name=TOTAL_NAME), ["name"])
-    if total.empty:
-        total = pd.DataFrame([dict.fromkeys(rows, 0.0) | {"name": TOTAL_NAME, "unit": ""}])
-    deltas = _sum_figures(table, ["market", "month"])
-    groups = {}
-    for name in ("counterparty", "book"):
-        keys = labels[name].replace("", "(none)").astype("category").array[table["position"].to_numpy()]
-        groups[name] = _sum_figures(table.assign(**{name: keys}), [name]).iloc[
-            : None if labels[name].any() else 0
-        ]
-    notes = request.list_notes()
-    if len(settled := np.setdiff1d(np.arange(len(legs.positions)), legs.position_indices)):
-        names = format_names([legs.positions[index].name for index in settled])
-        notes.append(
-            Note("settled", "", "info", f"Settled before {state.date}, and so worth nothing: {names}.")
-        )
+    positions, notes = _tabulate_positions(request.book, request.legs), request.list_notes()
+    rows = _sum_figures(table, "position").merge(positions, on="position")  # of the open positions
+    is_settled = (positions["position"] >= 0) & ~positions["position"].isin(rows["position"])
+    if names := positions["name"][is_settled].tolist():
+        text = f"Settled before {state.date}, and so worth nothing: {format_names(names)}."
+        notes.append(Note("settled", "", "info", text))
+    figures = [name for name in FIGURE_NAMES if name in table]
+    main = positions[["position", "name"]].merge(rows[["position", *figures, "unit"]], how="left")
+    main.loc[is_settled, figures] = 0.0
+    total = _sum_figures(rows.assign(name=TOTAL_NAME), "name").set_index("name").reindex([TOTAL_NAME])
+    main = pd.concat([main.drop(columns="position"), total.fillna(dict.fromkeys(figures, 0.0)).reset_index()])
+    deltas = _sum_figures(table, "market", "month")
+    rows["kind"] = np.where(rows["instrument"].isin(["spot", "physical"]), "physical", "derivatives")
+    kinds, counterparties, books = (_sum_figures(rows, key) for key in ("kind", "counterparty", "book"))
     return ValueResult(
         inputs=request.describe_inputs(state.date.item()),
         notes=tuple(notes),
-        table=pd.concat([pd.concat([positions["name"], rows], axis=1), total], ignore_index=True),
-        deltas=deltas.assign(month=deltas["month"].dt.strftime("%Y-%m").fillna("spot")),
-        counterparties=groups["counterparty"],
-        books=groups["book"],
-        positions=positions.drop(columns="index"),
+        table=main.astype({"unit": str}).fillna({"unit": ""}).reset_index(drop=True),
+        deltas=deltas.assign(month=deltas["month"].dt.strftime("%Y-%m").fillna("spot")).astype(
+            {"market": str}
+        ),
+        kinds=kinds if len(kinds) > 1 else kinds.iloc[:0],
+        counterparties=_label_unnamed_group(counterparties, "counterparty"),
+        books=_label_unnamed_group(books, "book"),
+        positions=positions.drop(columns="position"),
         not_valued=tabulate_unvalued(legs),
     )
 
@@ -124,51 +134,35 @@ def describe_omissions(unvalued: pd.DataFrame) -> str:
     return f"Not valued, and in no total: {format_names(list(unvalued['name']))}." if len(unvalued) else ""
 
 
-def _sum_figures(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Different units do not add up, so a group has the delta and gamma of one: barrels, if it has any."""
-    units = sorted(table["unit"].cat.categories, key=lambda unit: unit != "bbl")
-    ranks = table["unit"].cat.reorder_categories(units).cat.codes
-    table = table.assign(rank=ranks)
-    is_counted = ranks == table.groupby(keys, dropna=False)["rank"].transform("min")
-    groups = table.assign(delta=table["delta"] * is_counted, gamma=table["gamma"] * is_counted).groupby(
-        keys, dropna=False
-    )
-    sums = groups[[column.name for column in FIGURES[:-1] if column.name in table]].sum() + 0.0
-    sums["unit"] = np.array(units, object)[groups["rank"].min().to_numpy()]
-    return sums.reset_index().astype({key: str for key in keys if key not in ("position", "month")})
+def _sum_figures(table: pd.DataFrame, *keys: str) -> pd.DataFrame:
+    """Different units do not add up, so a group has the delta and gamma of its first one: bbl, if any."""
+    figures = [name for name in FIGURE_NAMES if name in table]
+    sums = table.groupby([*keys, "unit"], dropna=False)[figures].sum().reset_index()
+    sums.loc[sums.duplicated(list(keys)), ["delta", "gamma"]] = 0.0
+    groups = sums.groupby(list(keys), dropna=False)
+    return (groups[figures].sum() + 0.0).assign(unit=groups["unit"].first().astype(str)).reset_index()
+
+
+def _label_unnamed_group(table: pd.DataFrame, key: str) -> pd.DataFrame:
+    """No rows, unless a group has a name."""
+    return table.replace({key: {"": "(none)"}}) if table[key].any() else table.iloc[:0]
 
 
 def _tabulate_positions(book: Book, legs: Legs) -> pd.DataFrame:
-    """`index` is the position's in `legs`, or -1."""
-    indices = {id(position): index for index, position in enumerate(legs.positions)}
-    words = {
-        "spot": "spot",
-        "contract": "the month's contract",
-        "futures_average": "nearby futures",
-        "spot_average": "spot",
-        "roll": "the first three contracts",
-        "quote": "quotes",
-    }
+    """`position` is the index in `legs.positions`, or -1."""
     sources = [
-        f"{words[item.kind]} and quotes" if item.basis else words[item.kind] for item in legs.underlyings
+        SETTLEMENT_WORDS[item.kind] + (" and quotes" if item.basis else "") for item in legs.underlyings
     ]
     bounds = np.searchsorted(legs.position_indices, np.arange(len(legs.positions) + 1))
+    # A difference's first leg is on its first market, and its last leg on its second.
     first, last = (legs.underlying_indices[rows].tolist() for rows in (bounds[:-1], bounds[1:] - 1))
-    settlements = [
-        " less ".join(dict.fromkeys([sources[a], sources[b]])) for a, b in zip(first, last, strict=True)
-    ]
+    readings = {
+        id(position): (index, " less ".join(dict.fromkeys([sources[first[index]], sources[last[index]]])))
+        for index, position in enumerate(legs.positions)
+    }
+    get_labels = attrgetter(*LABELS)
     records = [
-        (
-            index := indices.get(id(position), -1),
-            *(
-                position.row,
-                position.name,
-                describe_position(position),
-                settlements[index] if index >= 0 else "",
-            ),
-            *(position.id, position.counterparty, position.book),
-        )
+        (*get_labels(position), describe_position(position), *readings.get(id(position), (-1, "")))
         for position in book.positions
     ]
-    columns = ["index", "row", "name", "description", "settles_on", "id", "counterparty", "book"]
-    return pd.DataFrame(records, columns=columns)
+    return pd.DataFrame(records, columns=[*LABELS, "description", "position", "settles_on"])
