@@ -15,7 +15,9 @@ from oilcast.risk.valuation.quotes import Quote
 
 COLUMNS = ("market", "start", "end", "price", "volatility", "strike", "price_unit", "date", "notes")
 NUMBER_COLUMNS = ("price", "volatility", "strike")
-SYNONYMS = {"month": "start", "period": "start", "note": "notes"}
+SYNONYMS = {"month": "start", "period": "start"} | dict.fromkeys(
+    ["note", "remarks", "comment", "source"], "notes"
+)
 MAX_QUOTES, MAX_QUOTE_MONTHS = 50_000, 120
 MIN_VOLATILITY, MAX_VOLATILITY = 0.01, 4
 
