@@ -110,8 +110,9 @@ class Distribution:
         return node_deltas @ self.means[..., None] + widths[..., None] * shapes
 
     def compute_gradient_gaps(self, deltas: np.ndarray, tail: float) -> tuple[np.ndarray, float]:
-        """For one origin and book, the derivative of the deltas' VaR by factor, less each factor's expected
-        loss at that VaR; and the VaR. They differ because past errors set the width, and covariances the draws.
+        """By factor, the derivative of one book's linear VaR less the expected loss at it; and that VaR.
+
+        The two differ because past errors set the book's width, and covariances set the draws.
         """
         level_index, means = np.abs(LEVELS - tail).argmin(), self.weights @ self.means[0]
         var = -self.forecast_quantiles(deltas)[0, 0, level_index]

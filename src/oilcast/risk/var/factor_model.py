@@ -10,6 +10,7 @@ from oilcast.markets.periods import DAY, MONTH
 from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS, compute_student_quantiles
 from oilcast.risk.valuation import Legs, MarketState
 from oilcast.risk.var.distribution import TAIL_DEGREES, Distribution
+from oilcast.risk.var.imputation import impute_moves
 from oilcast.risk.var.indices import IndexSeries, extend_correlations
 from oilcast.risk.var.widths import PastErrors
 from oilcast.simulation.dependence import (
@@ -129,8 +130,8 @@ class FactorModel:
             self._list_past_errors(factors, origins),
         )
 
-    def estimate_covariances(self, factors: list[Factor]) -> np.ndarray:
-        """Of a day's returns at long-run volatility, with the horizon's correlations at the first origin."""
+    def estimate_covariances(self, factors: list[Factor], days: float) -> np.ndarray:
+        """Of a day's returns at the first origin: long-run volatilities, and correlations over `days`."""
         used, nodes, weights = self._select_nodes(factors)
         spot_deviations = {
             market: history.frame["long_volatility"].iloc[find_rows(history, self.origins)[0]]
@@ -138,14 +139,14 @@ class FactorModel:
             for market, history in self.histories.items()
         }
         deviations = np.r_[
-            self.dependence.get_scales(self.days)[0, used]
+            self.dependence.get_scales(days)[0, used]
             * [spot_deviations[n.market] for n in nodes[: len(used)]],
             [
                 self.get_series(node).forecast_deviations(self.origins[:1], 1)[0]
                 for node in nodes[len(used) :]
             ],
         ]
-        correlations = self.dependence.get_correlations(self.days)[:1, used][..., used]
+        correlations = self.dependence.get_correlations(days)[:1, used][..., used]
         correlations = extend_correlations(correlations, [node.rank for node in nodes[len(used) :]])
         roots = weights @ (compute_root(correlations[0]) * deviations[:, None])
         return roots @ roots.T + np.diag((compute_prior_residuals(factors) * (weights @ deviations)) ** 2)
@@ -194,7 +195,16 @@ class FactorModel:
                 deviations[row, steps:, index] = series.forecast_deviations(
                     dates[:-steps], steps * days_per_step
                 )
-        return PastErrors(errors, deviations, np.searchsorted(dates, origins, "right") - 1, horizons[-1])
+        covariances = self.estimate_covariances(factors, days_per_step)
+        typical = np.sqrt(np.outer(horizons, days_per_step * np.diag(covariances)))[:, None]
+        imputed = np.array([impute_moves(array.T, factors, covariances) for array in errors])
+        return PastErrors(
+            imputed[:, 0],
+            np.where(np.isnan(deviations), typical, deviations).mT,
+            imputed[:, 1],
+            np.searchsorted(dates, origins, "right") - 1,
+            horizons[-1],
+        )
 
 
 def list_nodes(books: Iterable[Legs]) -> list[Factor]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,10 +10,10 @@ from oilcast.features.history import History
 from oilcast.markets.definitions import Sampling
 from oilcast.markets.periods import DAY, STALE_DAYS
 from oilcast.risk.var.factor_model import FactorModel
+from oilcast.risk.var.imputation import impute_moves
 from oilcast.simulation.dependence import get_finest_frequency
 from oilcast.simulation.factors import SPOT, Factor, compute_contract_moves, compute_spot_changes, find_rows
 
-SPOT_PENALTY = 0.02  # of a spot price's variance, so that a local spike does not move whole curves
 MIN_MATERIAL_SHARE = 0.02
 
 
@@ -21,6 +22,10 @@ class PastPrices:
     model: FactorModel
     factors: list[Factor]
     dates: np.ndarray
+
+    @cached_property
+    def covariances(self) -> np.ndarray:
+        return self.model.estimate_covariances(self.factors, self.model.days)
 
     def observe_moves(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Returns between the dates with these indices, by factor and pair of dates. NaN where unknown."""
@@ -44,23 +49,7 @@ class PastPrices:
         return moves
 
     def impute_moves(self, moves: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
-        """Each NaN becomes its mean given the other factors, plus the unexplained part of `noise`."""
-        covariances, is_missing = self.model.estimate_covariances(self.factors), np.isnan(moves)
-        columns, moves = np.flatnonzero(is_missing.any(axis=0)), moves.copy()
-        patterns, pattern_indices = np.unique(
-            np.packbits(is_missing[:, columns], axis=0), axis=1, return_inverse=True
-        )
-        penalties = [SPOT_PENALTY if factor.rank == SPOT else 1e-6 for factor in self.factors]
-        penalized = covariances + np.diag(penalties * np.diag(covariances) + 1e-30)
-        for pattern_index in range(patterns.shape[1]):
-            selected = columns[pattern_indices == pattern_index]
-            missing, known = is_missing[:, selected[0]], ~is_missing[:, selected[0]]
-            slopes = np.linalg.solve(penalized[np.ix_(known, known)], covariances[np.ix_(known, missing)]).T
-            values = slopes @ moves[np.ix_(known, selected)]
-            if noise is not None:
-                values += noise[np.ix_(missing, selected)] - slopes @ noise[np.ix_(known, selected)]
-            moves[np.ix_(missing, selected)] = values
-        return moves
+        return impute_moves(moves, self.factors, self.covariances, noise)[0]
 
     def compute_moves(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         return self.impute_moves(self.observe_moves(starts, ends))

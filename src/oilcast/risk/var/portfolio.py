@@ -36,7 +36,6 @@ from oilcast.simulation.scenarios import SHOCK_DAYS, Scenario, validate_scenario
 MAX_HORIZON = 252
 MAX_HORIZON_COUNT = 8
 BATCH_COUNT, BATCH_SIZE = 16, 4096  # independent samples, whose spread gives the sampling error
-STANDALONE_PATH_COUNT = 2048
 MAX_COMPONENT_PATHS, MIN_COMPONENT_PATHS, MAX_COMPONENT_CELLS = 2000, 200, 10**7
 MEASURES = ["var", "es", "component_var", "stressed_var", "sampling_error"]
 
@@ -192,8 +191,7 @@ class _LiveBook:
         marks = self.marks.select(is_selected[self.marks.legs.position_indices])
         exposures = Exposures(marks, self._list_ends(days))
         distribution = self.get_model(days).build_distribution(exposures.factors)
-        draws = distribution.draw_nodes(self.seed, self.origins[0], STANDALONE_PATH_COUNT)
-        return compute_standalone_risk(exposures, distribution, draws, self.confidence)
+        return compute_standalone_risk(exposures, distribution, self.confidence, self.seed, self.origins[0])
 
 
 def _get_daily_calendar(history: History) -> Calendar:

@@ -10,8 +10,9 @@ from oilcast.runtime.console import track_progress
 from oilcast.simulation.copula import compute_quantiles
 
 CHUNK_SIZE = 128
-# A position's value is monotonic in its prices, so only the paths with its worst prices are revalued.
-CANDIDATE_MARGIN = 0.1
+PATH_COUNT, MAX_FULL_LEGS = 8192, 300
+# With more legs there are fewer paths, and only those that a position's deltas rank worst are revalued.
+REDUCED_PATH_COUNT, CANDIDATE_MARGIN = 2048, 0.08
 
 
 def measure_tail(pnl: np.ndarray, confidence: float) -> np.ndarray:
@@ -26,9 +27,9 @@ def measure_tail(pnl: np.ndarray, confidence: float) -> np.ndarray:
 
 
 def compute_standalone_risk(
-    exposures: Exposures, distribution: Distribution, draws: np.ndarray, confidence: float
+    exposures: Exposures, distribution: Distribution, confidence: float, seed: int, date: np.datetime64
 ) -> np.ndarray:
-    """`measure_tail` by position, from `Distribution.draw_nodes`."""
+    """`measure_tail` by position."""
     legs, results = exposures.legs, np.zeros((2, len(exposures.legs.positions)))
     sensitivities = exposures.compute_sensitivities(legs.position_indices, len(legs.positions))[0]
     # Linear positions whose sensitivities are proportional share one calculation.
@@ -40,12 +41,13 @@ def compute_standalone_risk(
         np.where(has_options, 1, norms),
     )
     _, distinct, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    is_full = np.isin(legs.position_indices, distinct).sum() <= MAX_FULL_LEGS
+    draws = distribution.draw_nodes(seed, date, PATH_COUNT if is_full else REDUCED_PATH_COUNT)
+    share = 1 if is_full else 2 * (1 - confidence) + CANDIDATE_MARGIN
     changes = exposures.compute_changes(exposures.add_bridges(distribution.interpolate_moves(draws)))[0]
     chunks = np.split(np.sort(distinct), range(CHUNK_SIZE, len(distinct), CHUNK_SIZE))
     for chunk in track_progress(chunks, "risk: positions", len(chunks)):
-        pnl = _simulate_positions(
-            exposures, distribution, draws, changes, chunk, sensitivities[chunk], confidence
-        )
+        pnl = _simulate_positions(exposures, distribution, draws, changes, chunk, sensitivities[chunk], share)
         results[:, chunk] = measure_tail(pnl, confidence)
     return results[:, distinct[inverse]] * norms / np.maximum(norms[distinct[inverse]], 1e-300)
 
@@ -57,21 +59,17 @@ def _simulate_positions(
     changes: np.ndarray,
     positions: np.ndarray,
     sensitivities: np.ndarray,
-    confidence: float,
+    share: float,
 ) -> np.ndarray:
-    """P&L by position and path, each with its own correction. Only the lower tail is exact."""
+    """P&L by position and path, each with its own correction. Only the lowest `share` is exact."""
     legs, loadings = exposures.legs, exposures.loadings[0, :, : len(exposures.factors)]
     directions, corrections = (
         array[0] for array in distribution.compute_corrections((sensitivities @ loadings)[None], draws)
     )
     slopes = directions @ loadings.T
-    weights = sensitivities.copy()
-    weights[:, exposures.volatility_variables] = 0
-    proxies = (
-        weights.astype(np.float32) @ changes + (weights * slopes).sum(axis=1, keepdims=True) * corrections
-    )
-    count = int((2 * (1 - confidence) + CANDIDATE_MARGIN) * proxies.shape[1])
-    paths = np.argpartition(proxies, count)[:, :count]
+    proxies = sensitivities.astype(np.float32) @ changes + corrections
+    count = int(share * proxies.shape[1])
+    paths = np.argpartition(proxies, count - 1)[:, :count]
     corrections = np.take_along_axis(corrections, paths, axis=1)
     selection = np.flatnonzero(np.isin(legs.position_indices, positions))
     rows = np.searchsorted(positions, legs.position_indices[selection])

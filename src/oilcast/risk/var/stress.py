@@ -77,7 +77,7 @@ def _compute_var(pnl: np.ndarray, confidence: float) -> np.ndarray:
 def _draw_noise(past: PastPrices, moves: np.ndarray, steps: int, seed: int) -> np.ndarray:
     """Overlapping moves with the factors' covariances, as volatile as spot was around each date."""
     covariances, (date, count) = (
-        past.model.estimate_covariances(past.factors),
+        past.covariances,
         (past.dates[0], moves.shape[1]),
     )
     deviations = np.sqrt(np.diag(covariances))[:, None] + 1e-100

@@ -17,7 +17,7 @@ RECENT_WEIGHTS = {3: 0.25, 20: 0.45}  # by half-life: how far recent one-step er
 RECENT_EXPONENT = -0.2  # their effect falls with this power of the horizon
 GROSS_HALF_LIFE, GROSS_WEIGHT = 20, 0.7
 MEAN_ERROR, MAX_ERROR = 0.75, 4.5  # of the gross error, in forecast deviations
-MAX_MISSING_SHARE = 0.15  # a date counts fully while its missing prices carry much less of the book's risk
+MAX_UNKNOWN_SHARE = 0.2  # a date counts fully while its missing prices leave much less of the risk unknown
 SHAPE_PRIOR_OUTCOMES = 100
 
 
@@ -32,10 +32,11 @@ class Offsets(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PastErrors:
-    """Arrays are by horizon (one step, then `steps`), date and factor. NaN where a price is missing."""
+    """Arrays are by horizon (one step, then `steps`), factor and date."""
 
     errors: np.ndarray
     deviations: np.ndarray  # forecast
+    unknown_fractions: np.ndarray  # of the deviation: 0 for an observed error, more for an imputed one
     origin_indices: np.ndarray  # into the dates
     steps: int
 
@@ -45,8 +46,8 @@ class PastErrors:
         `priors` holds the ratios that the pairs' correlations imply, by horizon, origin and book.
         """
         gross = np.abs(deltas) * scales[:, None]
-        missing_shares = gross / (priors[0] * gross.sum(axis=-1) + 1e-300)[..., None]
-        net, total, weights = self._compute_errors(0, deltas, missing_shares)
+        shares = gross / (priors[0] * gross.sum(axis=-1) + 1e-300)[..., None]
+        net, total, weights = self._compute_errors(0, deltas, shares)
         long_run = _estimate_ratios(net, total, HALF_LIFE, priors[0][..., None], PRIOR_OUTCOMES)
         excess = np.ones(net.shape)
         for half_life, exponent in RECENT_WEIGHTS.items():
@@ -59,7 +60,7 @@ class PastErrors:
         )
         ratios = self._select_origins(long_run)
         if self.steps > 1:
-            net, total, _ = self._compute_errors(1, deltas, missing_shares)
+            net, total, _ = self._compute_errors(1, deltas, shares)
             prior = np.minimum(priors[1] * ratios / priors[0], 1)[..., None]
             ratios = self._select_origins(
                 _estimate_ratios(net, total, HALF_LIFE, prior, PRIOR_OUTCOMES * self.steps)
@@ -69,19 +70,14 @@ class PastErrors:
         return Offsets(ratios * excess ** (self.steps**RECENT_EXPONENT), offset_shares, shapes, shape_weights)
 
     def _compute_errors(
-        self, horizon_index: int, deltas: np.ndarray, missing_shares: np.ndarray
+        self, horizon_index: int, deltas: np.ndarray, shares: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """By origin, book and date: weighted net and gross absolute errors in deviations, and the weights."""
-        is_missing = np.isnan(self.errors[horizon_index] + self.deviations[horizon_index]).T
-        errors, deviations = (
-            np.where(is_missing, 0, array[horizon_index].T) for array in (self.errors, self.deviations)
-        )
-        magnitudes = np.abs(deltas)
+        errors, deviations = self.errors[horizon_index], self.deviations[horizon_index]
+        magnitudes, unknown_shares = np.abs(deltas), shares @ self.unknown_fractions[horizon_index]
         total = magnitudes @ np.abs(errors)
         units = np.maximum(magnitudes @ deviations, total / MAX_ERROR)
-        weights = np.exp(-np.minimum((missing_shares @ is_missing / MAX_MISSING_SHARE) ** 2, 50)) * (
-            units > 0
-        )
+        weights = np.exp(-np.minimum((unknown_shares / MAX_UNKNOWN_SHARE) ** 4, 50)) * (units > 0)
         multipliers = weights / np.maximum(units, 1e-300)
         return np.abs(deltas @ errors) * multipliers, total * multipliers, weights
 
