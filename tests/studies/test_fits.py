@@ -25,9 +25,9 @@ NETWORK_SETTINGS = LEVEL_SETTINGS | {"stride": 1, "window": 4, "hidden": 4, "epo
 
 
 def build_task(prices, model, settings=None, refit_interval=None):
-    spec = ModelSpec.from_params(model, "brent", ["brent"], PARAMS, settings)
-    history = spec.build_history(Snapshot({"brent": prices}))
-    return FitTask(spec, history, np.arange(500), np.arange(500, 699), refit_interval)
+    model_spec = ModelSpec.from_params(model, "brent", ["brent"], PARAMS, settings)
+    history = model_spec.build_history(Snapshot({"brent": prices}))
+    return FitTask(model_spec, history, np.arange(500), np.arange(500, 699), refit_interval)
 
 
 def run_task(task):

@@ -18,7 +18,7 @@ def create_study(real_data, tmp_path_factory):
 
     def create_from_shipped_protocol(name):
         values = read_yaml(REPOSITORY / "pipelines" / name / "params.yaml")
-        return Study(name, context, parse_settings(STUDIES[name][0], values, name))
+        return Study(name, context, parse_settings(STUDIES[name][0], values, name), None)
 
     return create_from_shipped_protocol
 

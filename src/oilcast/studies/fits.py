@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from oilcast.backtesting.sweeps import Settings
 from oilcast.features.history import History
 from oilcast.forecasting.cache import Cache
 from oilcast.forecasting.fitting import FitRequest, fit_states
@@ -18,14 +19,13 @@ from oilcast.runtime.console import track_progress
 from oilcast.runtime.executors import Executor
 from oilcast.runtime.files import hash_path, hash_values
 from oilcast.runtime.fingerprint import hash_forecasting_code
-from oilcast.studies.protocol import Settings
 
 
 @dataclass(frozen=True)
 class FitTask:
     """Row indices are origins: the training example of a row is the step to the next row."""
 
-    spec: ModelSpec
+    model_spec: ModelSpec
     history: History
     training_rows: np.ndarray
     origins: np.ndarray
@@ -33,31 +33,34 @@ class FitTask:
 
     @property
     def is_network(self) -> bool:
-        return "epochs" in self.spec.settings
+        return "epochs" in self.model_spec.settings
 
     @property
     def cache_key(self) -> str:
         history = self.history
         arrays = history.returns, history.drivers.to_numpy(dtype=float), self.training_rows, self.origins
-        library_hash = hash_model_libraries(self.spec.import_path)
+        library_hash = hash_model_libraries(self.model_spec.import_path)
         code_hashes = hash_forecasting_code(), library_hash, hash_path(Path(__file__))
         contents = (array.tobytes() for array in arrays)
-        return hash_values(code_hashes, self.spec.id, self.refit_interval, history.fingerprint, *contents)
+        return hash_values(
+            code_hashes, self.model_spec.id, self.refit_interval, history.fingerprint, *contents
+        )
 
     def with_settings(self, settings: Settings) -> FitTask:
-        return replace(self, spec=self.spec.with_settings(settings))
+        return replace(self, model_spec=self.model_spec.with_settings(settings))
 
     def with_seed(self, seed: int) -> FitTask:
-        return replace(self, spec=self.spec.model_copy(update={"seed": seed}))
+        return replace(self, model_spec=self.model_spec.model_copy(update={"seed": seed}))
 
     def fit_predictor(self) -> Predictor:
         row_count = self.training_rows.max() + 2
-        if issubclass(load_model_class(self.spec.import_path), Learner):
-            state = fit_states([FitRequest(self.spec, self.history, 1, rows=self.training_rows)])[0]
-        else:
-            state = fit_states([FitRequest(self.spec, self.history.slice_rows(row_count), 1)])[0]
-        model = load_fitted_model(self.spec, state)
-        return Predictor(self.spec, model, self.history.dates[row_count - 1], tuple(self.history.published))
+        is_learner = issubclass(load_model_class(self.model_spec.import_path), Learner)
+        training = self.history if is_learner else self.history.slice_rows(row_count)
+        (state,) = fit_states([FitRequest(self.model_spec, training, 1, rows=self.training_rows)])
+        model = load_fitted_model(self.model_spec, state)
+        return Predictor(
+            self.model_spec, model, self.history.dates[row_count - 1], tuple(self.history.published.columns)
+        )
 
     def compute_forecasts(self) -> bytes:
         """The serialized form that `FitResult.from_bytes` reads."""

@@ -1,14 +1,13 @@
 """The keys that every study's params.yaml has."""
 
 import datetime as dt
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
 from oilcast.params.base import Probability, Strict
 from oilcast.params.tuning import Space
 
-Settings = dict[str, Any]
 QUICK_RUN_LIMIT = 2  # the maximum number of trials, folds, epochs and seeds with `quick: true`
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from oilcast.backtesting.sweeps import Sweep
 from oilcast.params.base import Strict
 from oilcast.studies.fits import FitResult
 from oilcast.studies.scores import Scores
@@ -46,20 +47,24 @@ class Results:
     publication: Publication
     scores: dict[ResultKey, Scores] = field(default_factory=dict)
     fits: dict[ResultKey, FitResult] = field(default_factory=dict)  # of the first seed
+    sweeps: dict[ResultKey, Sweep] = field(default_factory=dict)
 
-    def add_scores(self, key: ResultKey, scores: Mapping[str, float], fits: Sequence[FitResult] = ()) -> None:
-        self.scores.setdefault(key, {}).update({name: float(value) for name, value in scores.items()})
+    def add_scores(self, key: ResultKey, scores: Mapping[Any, Any], fits: Sequence[FitResult] = ()) -> None:
+        self.scores.setdefault(key, {}).update({str(name): float(value) for name, value in scores.items()})
         if fits:
             self.fits[key] = fits[0]
 
+    def get_figures(self, key: ResultKey) -> Scores:
+        """Our METRIC, and the paper's as published_METRIC."""
+        published = self.publication.get_figures(key)
+        return self.scores[key] | {f"published_{name}": value for name, value in published.items()}
+
+    def select_variant(self, variant: str) -> dict[str, Scores]:
+        """The figures by model."""
+        return {key.model: self.get_figures(key) for key in self.scores if key.variant == variant}
+
     def to_wide_table(self) -> pd.DataFrame:
-        """A row for each key, with the columns METRIC and published_METRIC."""
-        return pd.DataFrame(
-            key._asdict()
-            | scores
-            | {f"published_{name}": value for name, value in self.publication.get_figures(key).items()}
-            for key, scores in self.scores.items()
-        )
+        return pd.DataFrame(key._asdict() | self.get_figures(key) for key in self.scores)
 
     def to_long_table(self, study_name: str) -> pd.DataFrame:
         rows = [

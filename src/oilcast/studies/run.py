@@ -10,6 +10,7 @@ import pandas as pd
 from oilcast.context import Context
 from oilcast.errors import OilcastError, suggest_name
 from oilcast.params import parse_settings, read_yaml
+from oilcast.params.base import Strict
 from oilcast.reporting.page import render_page
 from oilcast.runtime.files import hash_values, write_atomic
 from oilcast.studies.bayesian_dl import reproduction as bayesian_dl
@@ -22,7 +23,7 @@ from oilcast.studies.study import Findings, Study
 from oilcast.tracking.store import Store
 from oilcast.tracking.sweeps import publish_sweep
 
-STUDIES: dict[str, tuple[type[StudyProtocol], Callable[[Study[Any], Results], Findings]]] = {
+STUDIES: dict[str, tuple[type[StudyProtocol], Callable[[Study[Any]], Findings]]] = {
     "bayesian-dl": (bayesian_dl.BayesianDlProtocol, bayesian_dl.reproduce_study),
     "ml-comparison": (ml_comparison.MlComparisonProtocol, ml_comparison.reproduce_study),
     "student-lstm": (student_lstm.StudentLstmProtocol, student_lstm.reproduce_study),
@@ -45,32 +46,35 @@ def run_study(context: Context, name: str) -> StudyOutput:
         raise OilcastError(
             f"This workspace has no {directory}. Copy the directory from oilcast's repository."
         )
-    protocol_file, publication_file = directory / "params.yaml", directory / "published.yaml"
-    protocol = parse_settings(protocol_class, read_yaml(workspace.root / protocol_file), str(protocol_file))
-    publication = parse_settings(
-        Publication, read_yaml(workspace.root / publication_file), str(publication_file)
-    )
-    study, results = Study(name, context, protocol), Results(publication)
-    findings = reproduce_study(study, results)
+
+    def read_file[Schema: Strict](schema: type[Schema], file_name: str) -> Schema:
+        return parse_settings(
+            schema, read_yaml(workspace.root / directory / file_name), str(directory / file_name)
+        )
+
+    protocol, publication = read_file(protocol_class, "params.yaml"), read_file(Publication, "published.yaml")
+    study = Study(name, context, protocol, results := Results(publication))
+    claims, sections = reproduce_study(study)
 
     table = results.to_long_table(name)
-    claims_section = build_claims_section(publication, findings.claims, protocol.quick)
+    claims_section = build_claims_section(publication, claims, protocol.quick)
     files = {
         "results.csv": table.to_csv(index=False, float_format="%.8g", lineterminator="\n"),
-        "report.html": render_page(publication.title, [claims_section, *findings.sections]),
+        "report.html": render_page(publication.title, [claims_section, *sections]),
     }
     output_directory = workspace.outputs / "studies" / name
     for file_name, content in files.items():
         write_atomic(output_directory / file_name, content)
     store = Store(workspace)
-    for sweep in findings.sweeps:
+    for sweep in results.sweeps.values():
         publish_sweep(store, sweep)
-    _publish_results(store, study, results, output_directory, hash_values(files))
-    return StudyOutput(findings.claims, table, output_directory)
+    _publish_results(store, study, output_directory, hash_values(files))
+    return StudyOutput(claims, table, output_directory)
 
 
-def _publish_results(store: Store, study: Study, results: Results, directory: Path, run_key: str) -> None:
+def _publish_results(store: Store, study: Study, directory: Path, run_key: str) -> None:
     """Log a parent run, and a child run for each fit. Idempotent for one `run_key`."""
+    results = study.results
     description = f"A reproduction of: {results.publication.title}"
     experiment_id = store.get_experiment_id(study.name, description)
     parent = store.get_or_create_run(experiment_id, run_key, study.name, {"kind": "study"}, description)
@@ -83,7 +87,7 @@ def _publish_results(store: Store, study: Study, results: Results, directory: Pa
         curves = {f"loss/{name}": losses for name, losses in fit.loss_curves.items()}
         figures = {f"published/{name}": value for name, value in results.publication.get_figures(key).items()}
         store.log_batch(
-            child.info.run_id, fit.task.spec.settings, {**results.scores[key], **figures, **curves}
+            child.info.run_id, fit.task.model_spec.settings, {**results.scores[key], **figures, **curves}
         )
         store.finish_run(child)
     store.client.log_dict(parent_id, study.protocol.model_dump(mode="json"), "protocol.json")

@@ -27,7 +27,7 @@ def aggregate_seeds(scores_by_seed: Sequence[Mapping[str, float]]) -> Scores:
     """The mean of each score. With several seeds, also its minimum NAME_low and maximum NAME_high."""
     table = pd.DataFrame(scores_by_seed)
     extremes = [table.min().add_suffix("_low"), table.max().add_suffix("_high")] if len(table) > 1 else []
-    return pd.concat([table.mean(), *extremes]).to_dict()
+    return {str(name): value for name, value in pd.concat([table.mean(), *extremes]).items()}
 
 
 def compare_forecasts(

@@ -31,13 +31,23 @@ def build_claims_section(publication: Publication, claims: Sequence[Claim], is_q
     return Section("The paper's claims", rows, publication.source)
 
 
-def build_metric_columns(metric: str, label: str, decimals: int, *, seeds: bool = False) -> list[Column]:
-    """The reproduced figure, the published one and, with `seeds`, the range over seeds."""
-    formatter = f"{{:z,.{decimals}f}}".format
-    labels = {metric: label, f"published_{metric}": f"{label}, paper"}
-    if seeds:
-        labels |= {f"{metric}_low": "lowest seed", f"{metric}_high": "highest seed"}
-    return [Column(name, text, formatter) for name, text in labels.items()]
+def build_metric_columns(decimals: int, /, *metrics: str, **labels: str) -> list[Column]:
+    """Our figure and the paper's, for each metric. Those in `labels` are not labeled by their name."""
+    return [
+        Column(prefix + metric, label + suffix, f"{{:z,.{decimals}f}}".format)
+        for metric, label in ({metric: metric for metric in metrics} | labels).items()
+        for prefix, suffix in (("", ""), ("published_", ", paper"))
+    ]
+
+
+def build_seed_columns(decimals: int, metric: str, label: str) -> list[Column]:
+    """A metric's columns, with its range over seeds."""
+    own, published = build_metric_columns(decimals, **{metric: label})
+    return [
+        own,
+        published,
+        *(Column(f"{metric}_{end}", f"{end}est seed", own.kind) for end in ("low", "high")),
+    ]
 
 
 def build_dm_columns(name: str = "dm", label: str = "DM") -> list[Column]:

@@ -1,12 +1,12 @@
 """A study's access to data, model specifications, searches and fits."""
 
 import datetime as dt
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
 
-from oilcast.backtesting.sweeps import Sweep
+from oilcast.backtesting.sweeps import Settings, Sweep
 from oilcast.context import Context
 from oilcast.errors import OilcastError
 from oilcast.forecasting.specification import NO_FEATURES, ModelSpec
@@ -16,8 +16,8 @@ from oilcast.params.series import SeriesParams
 from oilcast.reporting.page import Section
 from oilcast.runtime.console import print_note
 from oilcast.studies.fits import FitResult, FitTask, run_fits
-from oilcast.studies.protocol import SearchPlan, Settings, StudyProtocol
-from oilcast.studies.results import Claim, ResultKey
+from oilcast.studies.protocol import SearchPlan, StudyProtocol
+from oilcast.studies.results import Claim, ResultKey, Results
 from oilcast.studies.searches import build_search
 from oilcast.tuning.cluster import Cluster, open_executor
 from oilcast.tuning.sweeps import TrialPrinter, run_sweeps
@@ -26,11 +26,7 @@ DATE_TOLERANCE = pd.Timedelta(days=7)  # a sample may start or end on a holiday
 MIN_SAMPLE_SIZE = 200
 
 
-@dataclass(frozen=True)
-class Findings:
-    claims: list[Claim]
-    sections: list[Section]
-    sweeps: Sequence[Sweep] = ()
+type Findings = tuple[list[Claim], list[Section]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,7 @@ class Study[Protocol: StudyProtocol]:
     name: str
     context: Context
     protocol: Protocol
+    results: Results
 
     def select_series(self, start_dates: Mapping[str, dt.date]) -> dict[str, pd.Series]:
         """Each series from its start date to the protocol's end. It must be daily and cover that range."""
@@ -50,7 +47,7 @@ class Study[Protocol: StudyProtocol]:
             series = snapshot[name]
             samples[name] = series.loc[pd.Timestamp(start) : pd.Timestamp(end)]
             if not _is_complete_sample(samples[name], start, end):
-                first_date, last_date = series.index[[0, -1]].date
+                first_date, last_date = pd.DatetimeIndex(series.index).date[[0, -1]]
                 problems[name] = f"found {infer_frequency(series)} values, {first_date} to {last_date}"
         if problems:
             lines = [f"  {name}, {start_dates[name]} to {end}: {cause}" for name, cause in problems.items()]
@@ -61,7 +58,7 @@ class Study[Protocol: StudyProtocol]:
             )
         return samples
 
-    def build_spec(
+    def build_model_spec(
         self,
         model: str,
         market: str,
@@ -74,10 +71,12 @@ class Study[Protocol: StudyProtocol]:
         series |= dict.fromkeys(drivers, SeriesParams(transform="level"))
         overrides = {"seed": self.protocol.seeds[0], "series": series, "features": features, "models": {}}
         params = self.context.params.model_copy(update=overrides)
-        spec = ModelSpec.from_params(model, market, series, params, settings)
-        if "epochs" in spec.settings:
-            return spec.with_settings({"epochs": self.protocol.limit_count(spec.settings["epochs"])})
-        return spec
+        model_spec = ModelSpec.from_params(model, market, series, params, settings)
+        if "epochs" in model_spec.settings:
+            return model_spec.with_settings(
+                {"epochs": self.protocol.limit_count(model_spec.settings["epochs"])}
+            )
+        return model_spec
 
     def fit_tasks(self, tasks: Mapping[ResultKey, FitTask]) -> dict[ResultKey, list[FitResult]]:
         seeds = self.protocol.seeds[: self.protocol.limit_count(len(self.protocol.seeds))]
@@ -87,12 +86,12 @@ class Study[Protocol: StudyProtocol]:
 
     def tune_tasks(
         self, plans: Mapping[ResultKey, tuple[FitTask, SearchPlan]], fold_count: int = 1
-    ) -> tuple[dict[ResultKey, FitTask], dict[ResultKey, Sweep]]:
-        """Each task with the best settings of its search, and the sweeps."""
+    ) -> dict[ResultKey, FitTask]:
+        """Each task with the best settings of its search. The sweeps are added to `results`."""
         fold_count, requests = self.protocol.limit_count(fold_count), []
         for key, (task, plan) in plans.items():
             sweep = Sweep(
-                model=task.spec.model,
+                model=task.model_spec.model,
                 market=key.market,
                 sampling=task.history.frequency,
                 score="rmse",
@@ -104,10 +103,11 @@ class Study[Protocol: StudyProtocol]:
             requests.append((sweep, build_search(task, plan, trial_count, fold_count, self.context.cache)))
         with Cluster(self.context.params.compute) as cluster:
             sweeps = dict(zip(plans, run_sweeps(requests, cluster, [TrialPrinter()]), strict=True))
+        self.results.sweeps |= sweeps
         for sweep in sweeps.values():
             if not sweep.is_tuned:
                 raise OilcastError(f"The search for {sweep.label} has no result. {sweep.reason}")
-        return {key: plans[key][0].with_settings(sweep.best) for key, sweep in sweeps.items()}, sweeps
+        return {key: plans[key][0].with_settings(sweep.best) for key, sweep in sweeps.items()}
 
 
 def _is_complete_sample(sample: pd.Series, start: dt.date, end: dt.date) -> bool:

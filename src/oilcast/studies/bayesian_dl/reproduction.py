@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt
 
+from oilcast.backtesting.sweeps import Settings
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
 from oilcast.evaluation.diagnostics import compute_moments
@@ -16,8 +17,8 @@ from oilcast.params.base import Name, Sampling
 from oilcast.studies.bayesian_dl.claims import evaluate_claims
 from oilcast.studies.bayesian_dl.report import MOMENTS, build_sections
 from oilcast.studies.fits import FitTask
-from oilcast.studies.protocol import SearchPlan, Settings, StudyProtocol
-from oilcast.studies.results import ResultKey, Results
+from oilcast.studies.protocol import SearchPlan, StudyProtocol
+from oilcast.studies.results import ResultKey
 from oilcast.studies.scores import Scores, aggregate_seeds, compare_forecasts, compute_point_scores
 from oilcast.studies.study import Findings, Study
 
@@ -33,8 +34,8 @@ class BayesianDlProtocol(StudyProtocol):
     search: SearchPlan
 
 
-def reproduce_study(study: Study[BayesianDlProtocol], results: Results) -> Findings:
-    protocol = study.protocol
+def reproduce_study(study: Study[BayesianDlProtocol]) -> Findings:
+    protocol, results = study.protocol, study.results
     prices = study.select_series(protocol.markets)
     default_tasks = {
         ResultKey(market, sampling, model, "default"): build_task(
@@ -42,9 +43,7 @@ def reproduce_study(study: Study[BayesianDlProtocol], results: Results) -> Findi
         )
         for market, sampling, model in product(protocol.markets, protocol.samplings, protocol.models)
     }
-    tuned_tasks, sweeps = study.tune_tasks(
-        {key: (task, protocol.search) for key, task in default_tasks.items()}
-    )
+    tuned_tasks = study.tune_tasks({key: (task, protocol.search) for key, task in default_tasks.items()})
     tasks: dict[ResultKey, FitTask] = {}
     for key, task in default_tasks.items():
         tasks |= {key: task, key._replace(variant="tuned"): tuned_tasks[key]}
@@ -58,8 +57,8 @@ def reproduce_study(study: Study[BayesianDlProtocol], results: Results) -> Findi
         test_prices = daily_prices.iloc[int(len(daily_prices) * protocol.train) :]
         moments = compute_moments(pd.DataFrame({"all": daily_prices, "test": test_prices}))
         for span, scores in moments.set_index("series")[MOMENTS].to_dict("index").items():
-            results.add_scores(ResultKey(market, "daily", "prices", span), scores)
-    return Findings(evaluate_claims(results), build_sections(results, sweeps), list(sweeps.values()))
+            results.add_scores(ResultKey(market, "daily", "prices", str(span)), scores)
+    return evaluate_claims(results), build_sections(results)
 
 
 def build_naive_forecasts(task: FitTask, daily_prices: pd.Series) -> dict[str, np.ndarray]:
@@ -77,9 +76,9 @@ def build_task(
 ) -> FitTask:
     protocol = study.protocol
     settings = protocol.settings | protocol.samplings[sampling] | protocol.models[model]
-    spec = study.build_spec(model, market, settings)
+    model_spec = study.build_model_spec(model, market, settings)
     # The last week or month is included even if the sample ends inside it.
-    history = spec.build_history(Snapshot({market: compute_period_averages(daily_prices, sampling)}))
+    history = model_spec.build_history(Snapshot({market: compute_period_averages(daily_prices, sampling)}))
     first_origin = int(len(history) * protocol.train) - 1
     if first_origin - protocol.warm_up < 2:
         raise OilcastError(
@@ -87,7 +86,7 @@ def build_task(
             f"{len(history)} {sampling} prices of {market}. Decrease warm_up or increase train."
         )
     training_rows = np.arange(protocol.warm_up, first_origin)
-    return FitTask(spec, history, training_rows, np.arange(first_origin, len(history) - 1))
+    return FitTask(model_spec, history, training_rows, np.arange(first_origin, len(history) - 1))
 
 
 def compute_scores(task: FitTask, forecasts: list[np.ndarray]) -> Scores:

@@ -95,8 +95,8 @@ def _check_coefficients(fits: pd.DataFrame) -> Claim:
     )
     matches, first_fit = intercept_matches & slope_matches, fits.iloc[0]
     descriptions = [
-        f"{SPLIT_LABELS[row.variant.removeprefix('train')]}, {row.intercept:.4f} and {row.slope:.5f}, whose "
-        f"95% intervals {'contain' if is_match else 'do not contain'} the paper's"
+        f"{SPLIT_LABELS[str(row.variant).removeprefix('train')]}, {row.intercept:.4f} and {row.slope:.5f}, "
+        f"whose 95% intervals {'contain' if is_match else 'do not contain'} the paper's"
         for row, is_match in zip(fits.itertuples(), matches, strict=True)
     ]
     text = (

@@ -1,18 +1,17 @@
 """The report of ml-comparison."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import batched
 
 import numpy as np
 import pandas as pd
 
-from oilcast.backtesting.sweeps import Sweep
 from oilcast.reporting.charts import Chart, Line, Points
 from oilcast.reporting.page import Block, Section
 from oilcast.results import Column, Table
 from oilcast.studies.fits import FitResult
 from oilcast.studies.ml_comparison.claims import SETTINGS_LABELS, SPLIT_LABELS, TERMS
-from oilcast.studies.results import ResultKey, Results
+from oilcast.studies.results import Results
 from oilcast.studies.sections import (
     DM_CAPTION,
     MODEL_COLUMN,
@@ -21,11 +20,12 @@ from oilcast.studies.sections import (
     build_metric_columns,
     build_score_table,
     build_search_table,
+    build_seed_columns,
     plot_forecasts,
 )
 
 
-def build_sections(results: Results, sweeps: Mapping[ResultKey, Sweep]) -> list[Section]:
+def build_sections(results: Results) -> list[Section]:
     table = results.to_wide_table()
     is_coefficient = table["model"] == "coefficients"
     shuffles = table[table["variant"] == "shuffles"].iloc[0]
@@ -46,7 +46,7 @@ def build_sections(results: Results, sweeps: Mapping[ResultKey, Sweep]) -> list[
             for subset, title in (("test", "Test"), ("train", "Training"))
             for settings, label in SETTINGS_LABELS.items()
         ]
-        split_sweeps = {key: sweep for key, sweep in sweeps.items() if key.variant == f"test{split}"}
+        split_sweeps = {key: sweep for key, sweep in results.sweeps.items() if key.variant == f"test{split}"}
         tables.append(build_search_table(split_sweeps, "the midpoint of the space"))
         charts = [
             _plot_test_forecasts(key.model, fit, is_shuffled=bool(split))
@@ -65,11 +65,11 @@ def _build_error_table(title: str, scores: pd.DataFrame, variant: str) -> Table:
     rows = scores[scores["variant"] == variant]
     columns = [
         MODEL_COLUMN,
-        *build_metric_columns("rmse", "RMSE", 3, seeds=True),
-        *build_metric_columns("mse", "MSE", 2),
-        *build_metric_columns("mae", "MAE", 3),
-        *build_metric_columns("mape", "MAPE %", 2),
-        *build_metric_columns("r2", "R2", 4),
+        *build_seed_columns(3, "rmse", "RMSE"),
+        *build_metric_columns(2, mse="MSE"),
+        *build_metric_columns(3, mae="MAE"),
+        *build_metric_columns(2, mape="MAPE %"),
+        *build_metric_columns(4, r2="R2"),
     ]
     caption = f"Errors are in {PRICE_UNIT}."
     if variant.startswith("train"):
@@ -95,20 +95,20 @@ def _plot_test_forecasts(model: str, fit: FitResult, is_shuffled: bool) -> Chart
 
 def _build_coefficient_table(fits: pd.DataFrame) -> Table:
     rows = pd.DataFrame(
-        {name.replace(term, "value"): value for name, value in fit.items()}
+        {str(name).replace(term, "value"): value for name, value in fit.items()}
         | {"name": f"{term}, {SPLIT_LABELS[fit['variant'].removeprefix('train')]}"}
         for fit in fits.to_dict("records")
         for term in TERMS
     )
     columns = [
         Column("name", "term"),
-        *build_metric_columns("value", "estimate", 5),
+        *build_metric_columns(5, value="estimate"),
         Column("value_from", "95% from", "{:.5f}".format),
         Column("value_to", "to", "{:.5f}".format),
         Column("value_se", "standard error", "{:.5f}".format),
         Column("value_t", "t", "{:.2f}".format),
         Column("value_p", "p", "pvalue"),
-        *build_metric_columns("r2", "R2", 4),
+        *build_metric_columns(4, r2="R2"),
     ]
     return build_score_table(
         "The price regressed on the previous price, over the training days", rows, columns

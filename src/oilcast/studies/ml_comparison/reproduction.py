@@ -7,13 +7,14 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from oilcast.backtesting.sweeps import Settings
 from oilcast.data.snapshot import Snapshot
 from oilcast.params.base import Name, Strict
 from oilcast.studies.fits import FitTask
 from oilcast.studies.ml_comparison.claims import TERMS, evaluate_claims
 from oilcast.studies.ml_comparison.report import build_sections
-from oilcast.studies.protocol import SearchPlan, Settings, StudyProtocol
-from oilcast.studies.results import ResultKey, Results
+from oilcast.studies.protocol import SearchPlan, StudyProtocol
+from oilcast.studies.results import ResultKey
 from oilcast.studies.scores import Scores, aggregate_seeds, compare_forecasts, compute_point_scores
 from oilcast.studies.study import Findings, Study
 from oilcast.tuning.space import list_grid_points
@@ -45,10 +46,10 @@ def split_rows(row_count: int, training_fraction: float, seed: int | None) -> tu
     )
 
 
-def reproduce_study(study: Study[MlComparisonProtocol], results: Results) -> Findings:
-    protocol, market = study.protocol, study.protocol.market
+def reproduce_study(study: Study[MlComparisonProtocol]) -> Findings:
+    protocol, market, results = study.protocol, study.protocol.market, study.results
     snapshot = Snapshot(study.select_series({market: protocol.start}))
-    history = study.build_spec("no_change", market, {}).build_history(snapshot)
+    history = study.build_model_spec("no_change", market, {}).build_history(snapshot)
     prices, all_rows = history.prices, np.arange(len(history) - 1)
     splits = {  # by variant suffix
         "": split_rows(len(all_rows), protocol.train, None),
@@ -59,13 +60,13 @@ def reproduce_study(study: Study[MlComparisonProtocol], results: Results) -> Fin
     for split_suffix, (training_rows, test_rows) in splits.items():
         for name, entry in protocol.models.items():
             key = ResultKey(market, "daily", name, f"test{split_suffix}")
-            spec = study.build_spec(entry.model, market, protocol.settings | entry.settings)
-            tasks[key] = FitTask(spec, history, training_rows, all_rows)
+            model_spec = study.build_model_spec(entry.model, market, protocol.settings | entry.settings)
+            tasks[key] = FitTask(model_spec, history, training_rows, all_rows)
             if entry.search:
                 # The search starts at the midpoint, so that it is independent of the paper's settings.
                 initial_task = tasks[key].with_settings(_get_midpoint(entry.search))
                 plans[key] = replace(initial_task, origins=test_rows), entry.search
-    tuned_tasks, sweeps = study.tune_tasks(plans, protocol.folds)
+    tuned_tasks = study.tune_tasks(plans, protocol.folds)
     for key, task in tuned_tasks.items():
         tasks[key._replace(variant=f"{key.variant}-searched")] = replace(task, origins=all_rows)
 
@@ -82,7 +83,7 @@ def reproduce_study(study: Study[MlComparisonProtocol], results: Results) -> Fin
         results.add_scores(key, _fit_least_squares(prices, training_rows))
     shuffle_scores = _compute_shuffle_quantiles(prices, protocol.train)
     results.add_scores(ResultKey(market, "daily", "no_change", "shuffles"), shuffle_scores)
-    return Findings(evaluate_claims(results), build_sections(results, sweeps), list(sweeps.values()))
+    return evaluate_claims(results), build_sections(results)
 
 
 def _get_midpoint(plan: SearchPlan) -> Settings:

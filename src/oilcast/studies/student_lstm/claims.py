@@ -1,11 +1,10 @@
 """The verdicts on the claims of student-lstm."""
 
-import pandas as pd
-
 from oilcast.evaluation.diagnostics import MAX_LAG_ORDER
 from oilcast.reporting.summaries import SIGNIFICANCE, join_names
 from oilcast.reporting.tables import format_pvalue
 from oilcast.studies.results import Claim, Results
+from oilcast.studies.scores import Scores
 from oilcast.studies.student_lstm.scores import NETWORK, NETWORK_WITHOUT_DRIVERS
 
 RELATIVE_TOLERANCE = 0.1  # for a published figure
@@ -13,16 +12,15 @@ MARGINAL_SIGNIFICANCE = 0.1
 
 
 def evaluate_claims(results: Results, market: str) -> list[Claim]:
-    table = results.to_wide_table()
-    if "published_rmse" not in table:
+    scores, statistics = results.select_variant("test"), results.select_variant("returns")
+    if "published_rmse" not in scores[NETWORK]:
         return [Claim("The paper's findings.", None, "It has none for this market.")]
-    by_variant = {variant: rows.set_index("model") for variant, rows in table.groupby("variant")}
-    scores, statistics = by_variant["test"], by_variant["returns"]
-    mean_tests, magnitude_tests = by_variant["leads_return"], by_variant["leads_magnitude"]
+    mean_tests, magnitude_tests = map(results.select_variant, ("leads_return", "leads_magnitude"))
+    lag_orders = {name: results.select_variant(name)["lag_order"] for name in ("aic", "bic")}
     return [
         *_check_forecasts(scores),
-        _check_degrees_of_freedom(scores.loc[NETWORK]),
-        _check_direction_accuracy(scores.loc[NETWORK], statistics.loc[market, "rows"]),
+        _check_degrees_of_freedom(scores[NETWORK]),
+        _check_direction_accuracy(scores[NETWORK], statistics[market]["rows"]),
         _check_lead(mean_tests, "ets", SIGNIFICANCE, "Carbon allowances lead the mean"),
         _check_lead(
             magnitude_tests, "ev", SIGNIFICANCE, "The electric-vehicle index (here DRIV) leads the magnitude"
@@ -30,20 +28,24 @@ def evaluate_claims(results: Results, market: str) -> list[Claim]:
         _check_lead(
             magnitude_tests, "ai", MARGINAL_SIGNIFICANCE, "The AI index marginally leads the magnitude"
         ),
-        _check_no_lead(table[table["model"].isin(["gpr", "ai"]) & table["variant"].str.startswith("leads")]),
-        *_check_sample(statistics, market, pd.concat([by_variant["aic"], by_variant["bic"]])),
+        _check_no_lead({"return": mean_tests, "magnitude": magnitude_tests}),
+        *_check_sample(statistics, market, lag_orders),
     ]
 
 
-def _is_significantly_better(scores: pd.DataFrame | pd.Series, test_name: str) -> pd.Series:
-    return (scores[test_name] < 0) & (scores[f"{test_name}_p"] < SIGNIFICANCE)
+def _is_significantly_better(scores: Scores, test_name: str) -> bool:
+    return scores[test_name] < 0 and scores[f"{test_name}_p"] < SIGNIFICANCE
 
 
-def _check_forecasts(scores: pd.DataFrame) -> list[Claim]:
-    network, fitted_models = scores.loc[NETWORK], scores.drop("no_change")
-    best_magnitude_model = scores["rmse_abs"].drop(NETWORK_WITHOUT_DRIVERS).idxmin()
+def _get_lag_pvalues(scores: Scores) -> dict[str, float]:
+    return {name.removeprefix("p_lag"): value for name, value in scores.items() if name.startswith("p_lag")}
+
+
+def _check_forecasts(scores: dict[str, Scores]) -> list[Claim]:
+    network, candidates = scores[NETWORK], [name for name in scores if name != NETWORK_WITHOUT_DRIVERS]
+    best_magnitude_model = min(candidates, key=lambda name: scores[name]["rmse_abs"])
     better_on_mean, better_on_magnitude = (
-        list(fitted_models.index[_is_significantly_better(fitted_models, test_name)])
+        [name for name in scores if name != "no_change" and _is_significantly_better(scores[name], test_name)]
         for test_name in ("dm_hist_mean", "dm_abs")
     )
 
@@ -51,7 +53,7 @@ def _check_forecasts(scores: pd.DataFrame) -> list[Claim]:
         pvalue = format_pvalue(network[f"{test_name}_p"])
         return (
             f"The network's RMSE of the absolute return is {network['rmse_abs']:.5f}, against "
-            f"{scores.loc[benchmark, 'rmse_abs']:.5f} for {benchmark} (p {pvalue})."
+            f"{scores[benchmark]['rmse_abs']:.5f} for {benchmark} (p {pvalue})."
         )
 
     return [
@@ -75,14 +77,14 @@ def _check_forecasts(scores: pd.DataFrame) -> list[Claim]:
         ),
         Claim(
             "The drivers improve the forecast of the magnitude (implied).",
-            bool(_is_significantly_better(network, "dm_abs_alone")),
+            _is_significantly_better(network, "dm_abs_alone"),
             f"{describe_comparison(NETWORK_WITHOUT_DRIVERS, 'dm_abs_alone')} "
             "It holds if there is a significant gain.",
         ),
     ]
 
 
-def _check_degrees_of_freedom(network: pd.Series) -> Claim:
+def _check_degrees_of_freedom(network: Scores) -> Claim:
     from oilcast.models.networks.layers import StudentHead
 
     initial_value = StudentHead(1, 1).nu.item()
@@ -100,59 +102,61 @@ def _check_degrees_of_freedom(network: pd.Series) -> Claim:
     return Claim(text, None if is_near_initial else is_near_published, evidence)
 
 
-def _check_direction_accuracy(network: pd.Series, sample_size: float) -> Claim:
+def _check_direction_accuracy(network: Scores, sample_size: float) -> Claim:
     published_count, published_accuracy = network["published_calls"], network["published_direction"]
     return Claim(
         f"The network predicts the direction on {published_accuracy:.2%} of days.",
-        None if published_count > sample_size else bool(network["direction"] >= published_accuracy),
+        None if published_count > sample_size else network["direction"] >= published_accuracy,
         f"The paper's confusion matrix counts {published_count:,.0f} days, and the whole sample has "
         f"{sample_size:,.0f}. On our test days the accuracy is {network['direction']:.1%} and the AUC "
         f"{network['auc']:.3f}.",
     )
 
 
-def _check_lead(tests: pd.DataFrame, driver: str, significance: float, text: str) -> Claim:
-    if driver not in tests.index:
+def _check_lead(tests: dict[str, Scores], driver: str, significance: float, text: str) -> Claim:
+    if driver not in tests:
         return Claim(f"{text}.", None, f"The protocol's drivers do not include {driver}.")
-    pvalues = tests.loc[driver].filter(regex="^p_lag")
+    pvalues = _get_lag_pvalues(tests[driver]).values()
     return Claim(
         f"{text}, by Granger's F-test.",
-        bool((pvalues < significance).any()),
+        min(pvalues) < significance,
         f"At lags 1 to {len(pvalues)} p is {join_names(map(format_pvalue, pvalues))}; it holds if one is "
         f"below {significance:g}. Corrected for heteroscedasticity and multiple testing, the lowest is "
-        f"{format_pvalue(tests.loc[driver, 'p_robust_holm'])}.",
+        f"{format_pvalue(tests[driver]['p_robust_holm'])}.",
     )
 
 
-def _check_no_lead(tests: pd.DataFrame) -> Claim:
+def _check_no_lead(tests_by_quantity: dict[str, dict[str, Scores]]) -> Claim:
     text = "No test of geopolitical risk or the AI index as a leader is significant."
-    if tests.empty:
+    tests = [
+        (pvalue, f"{driver} on the {quantity} at lag {lag}")
+        for quantity, by_driver in tests_by_quantity.items()
+        for driver in by_driver.keys() & {"gpr", "ai"}
+        for lag, pvalue in _get_lag_pvalues(by_driver[driver]).items()
+    ]
+    if not tests:
         return Claim(text, None, "The protocol's drivers include neither gpr nor ai.")
-    pvalues = tests.set_index(["model", "variant"]).filter(regex="^p_lag").stack()
-    driver, variant, lag = pvalues.idxmin()
-    evidence = (
-        f"Below {SIGNIFICANCE:g}: {(pvalues < SIGNIFICANCE).sum()} of {len(pvalues)} F-tests. The lowest p "
-        f"is {format_pvalue(pvalues.min())}, for {driver} on the {variant.removeprefix('leads_')} at lag "
-        f"{lag.removeprefix('p_lag')}."
-    )
-    return Claim(text, bool(pvalues.min() >= SIGNIFICANCE), evidence)
+    (lowest, label), count = min(tests), sum(pvalue < SIGNIFICANCE for pvalue, _ in tests)
+    evidence = f"Below {SIGNIFICANCE:g}: {count} of {len(tests)} F-tests."
+    return Claim(text, not count, f"{evidence} The lowest p is {format_pvalue(lowest)}, for {label}.")
 
 
-def _check_sample(statistics: pd.DataFrame, market: str, lag_orders: pd.DataFrame) -> list[Claim]:
+def _check_sample(statistics: dict[str, Scores], market: str, lag_orders: dict[str, Scores]) -> list[Claim]:
     moments = {
-        name: statistics.loc[market, [name, f"published_{name}"]].tolist()
+        name: (statistics[market][name], statistics[market][f"published_{name}"])
         for name in ("deviation", "minimum", "skewness", "kurtosis")
     }
-    minima = (f"{row.variant.upper()} is lowest at {row.lags:.0f}" for row in lag_orders.itertuples())
+    highest_pvalue = max(scores["adf_p"] for scores in statistics.values())
+    minima = (f"{name.upper()} is lowest at {scores['lags']:.0f}" for name, scores in lag_orders.items())
     return [
         Claim(
             "All the series are stationary.",
-            bool((statistics["adf_p"] < SIGNIFICANCE).all()),
-            f"The highest p of an ADF test is {format_pvalue(statistics['adf_p'].max())}.",
+            highest_pvalue < SIGNIFICANCE,
+            f"The highest p of an ADF test is {format_pvalue(highest_pvalue)}.",
         ),
         Claim(
-            f"AIC and BIC are lowest at {lag_orders['published_lags'].iloc[0]:.0f} lags.",
-            bool((lag_orders["lags"] == lag_orders["published_lags"]).all()),
+            f"AIC and BIC are lowest at {lag_orders['aic']['published_lags']:.0f} lags.",
+            all(scores["lags"] == scores["published_lags"] for scores in lag_orders.values()),
             f"{join_names(minima)}, of the orders up to {MAX_LAG_ORDER}.",
         ),
         Claim(

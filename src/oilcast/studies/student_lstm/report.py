@@ -19,6 +19,7 @@ from oilcast.studies.sections import (
     build_dm_columns,
     build_metric_columns,
     build_score_table,
+    build_seed_columns,
     plot_forecasts,
 )
 from oilcast.studies.student_lstm.scores import (
@@ -48,31 +49,21 @@ def build_sections(results: Results, returns: pd.DataFrame, market: str, draw_co
 def _build_forecast_section(
     scores: pd.DataFrame, fits: Mapping[str, FitResult], outcomes: pd.Series, draw_count: int
 ) -> Section:
-    return_table = build_score_table(
-        "The return",
-        scores,
-        [
-            MODEL_COLUMN,
-            *build_metric_columns("rmse", "RMSE", 5, seeds=True),
-            *build_metric_columns("mae", "MAE", 5),
-            *build_metric_columns("r2_oos", "R2", 3),
-            *build_dm_columns(),
-        ],
-        f"R2 is out of sample, against the historical mean. {DM_CAPTION}",
-    )
-    magnitude_table = build_score_table(
-        "The absolute return",
-        scores,
-        [
-            MODEL_COLUMN,
-            *build_metric_columns("rmse_abs", "RMSE", 5, seeds=True),
-            *build_metric_columns("mae_abs", "MAE", 5),
-            *build_dm_columns("dm_abs"),
-            *build_dm_columns("dm_abs_garch", "DM against garch"),
-        ],
+    columns = [MODEL_COLUMN, *build_seed_columns(5, "rmse", "RMSE"), *build_metric_columns(5, mae="MAE")]
+    columns += build_metric_columns(3, r2_oos="R2") + build_dm_columns()
+    caption = f"R2 is out of sample, against the historical mean. {DM_CAPTION}"
+    return_table = build_score_table("The return", scores, columns, caption)
+    columns = [
+        MODEL_COLUMN,
+        *build_seed_columns(5, "rmse_abs", "RMSE"),
+        *build_metric_columns(5, mae_abs="MAE"),
+    ]
+    columns += build_dm_columns("dm_abs") + build_dm_columns("dm_abs_garch", "DM against garch")
+    caption = (
         "no_change and hist_mean forecast the mean of all past absolute returns. "
-        "arima and var are fitted a second time, to absolute returns.",
+        "arima and var are fitted a second time, to absolute returns."
     )
+    magnitude_table = build_score_table("The absolute return", scores, columns, caption)
     dates, actual = outcomes.index.to_numpy(), outcomes.to_numpy()
     magnitudes = {name: estimate_magnitude(fits[name], draw_count) for name in (NETWORK, "garch")}
     charts = [
@@ -88,9 +79,8 @@ def _build_forecast_section(
 def _build_direction_section(
     scores: pd.DataFrame, fits: Mapping[str, FitResult], actual: np.ndarray
 ) -> Section:
-    columns = [MODEL_COLUMN, *build_metric_columns("direction", "accuracy", 3, seeds=True)]
-    for name, label in {"precision": "precision", "recall": "recall", "f1": "F1", "auc": "AUC"}.items():
-        columns += build_metric_columns(name, label, 3)
+    columns = [MODEL_COLUMN, *build_seed_columns(3, "direction", "accuracy")]
+    columns += build_metric_columns(3, "precision", "recall", f1="F1", auc="AUC")
     network = scores.set_index("model").loc[NETWORK]
     counts = pd.DataFrame(
         {
@@ -103,7 +93,7 @@ def _build_direction_section(
     confusion_table = build_score_table(
         f"Confusion matrix of {NETWORK}",
         counts,
-        [Column("name", "prediction"), *build_metric_columns("days", "days", 0)],
+        [Column("name", "prediction"), *build_metric_columns(0, "days")],
         "The mean over seeds. Days with a zero return are excluded.",
     )
     curves = [
@@ -131,7 +121,7 @@ def _build_training_section(scores: pd.DataFrame, fit: FitResult) -> Section:
     columns = [
         Column("variant", "changed setting"),
         Column("rmse", "RMSE", "{:.5f}".format),
-        *build_metric_columns("rmse_abs", "RMSE of the absolute return", 5, seeds=True),
+        *build_seed_columns(5, "rmse_abs", "RMSE of the absolute return"),
         *build_dm_columns("dm_abs"),
         Column("direction", "accuracy", "ratio"),
         Column("nu", "nu", "{:.2f}".format),
@@ -143,23 +133,19 @@ def _build_training_section(scores: pd.DataFrame, fit: FitResult) -> Section:
 
 def _build_data_section(table: pd.DataFrame, returns: pd.DataFrame) -> Section:
     statistics = table[table["variant"] == "returns"]
-    columns = [SERIES_COLUMN]
-    for name in ("mean", "deviation", "minimum", "maximum"):
-        columns += build_metric_columns(name, name, 4)
-    columns += build_metric_columns("iqr", "IQR", 4)
-    for name, label in {"skewness": "skewness", "kurtosis": "kurtosis", "adf": "ADF"}.items():
-        columns += build_metric_columns(name, label, 2)
-    columns.append(Column("adf_p", "ADF, p", "pvalue"))
+    columns = [SERIES_COLUMN, *build_metric_columns(4, "mean", "deviation", "minimum", "maximum", iqr="IQR")]
+    columns += [
+        *build_metric_columns(2, "skewness", "kurtosis", adf="ADF"),
+        Column("adf_p", "ADF, p", "pvalue"),
+    ]
     statistics_table = build_score_table(
         "Statistics", statistics, columns, "Our kurtosis is excess kurtosis."
     )
 
     tests = table[table["p_lag1"].notna()]
-    lag_columns = [
-        column
-        for lag in range(1, GRANGER_LAGS + 1)
-        for column in build_metric_columns(f"p_lag{lag}", f"lag {lag}", 3)
-    ]
+    lag_columns = build_metric_columns(
+        3, **{f"p_lag{lag + 1}": f"lag {lag + 1}" for lag in range(GRANGER_LAGS)}
+    )
     granger_table = build_score_table(
         "Granger tests",
         tests.assign(name=tests["model"] + " " + tests["variant"].str.replace("_", " the ")),
@@ -178,7 +164,7 @@ def _build_data_section(table: pd.DataFrame, returns: pd.DataFrame) -> Section:
     dates = returns.index.to_numpy()
     charts = [
         Chart(name, [Line(dates, returns[name], name, width=1)], y_label="log return", y_format=".0%")
-        for name in returns
+        for name in returns.columns
     ]
     return Section(
         "The data",

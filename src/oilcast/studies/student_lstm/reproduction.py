@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
 
+from oilcast.backtesting.sweeps import Settings
 from oilcast.data.snapshot import Snapshot
 from oilcast.features.builder import build_features
 from oilcast.features.history import History
@@ -15,8 +16,8 @@ from oilcast.forecasting.specification import ModelSpec
 from oilcast.params.base import Name
 from oilcast.params.forecasting import FeatureParams
 from oilcast.studies.fits import FitTask
-from oilcast.studies.protocol import Settings, StudyProtocol
-from oilcast.studies.results import ResultKey, Results
+from oilcast.studies.protocol import StudyProtocol
+from oilcast.studies.results import ResultKey
 from oilcast.studies.student_lstm.claims import evaluate_claims
 from oilcast.studies.student_lstm.report import build_sections
 from oilcast.studies.student_lstm.scores import (
@@ -44,8 +45,8 @@ class StudentLstmProtocol(StudyProtocol):
     var: Settings
 
 
-def reproduce_study(study: Study[StudentLstmProtocol], results: Results) -> Findings:
-    protocol, market = study.protocol, study.protocol.market
+def reproduce_study(study: Study[StudentLstmProtocol]) -> Findings:
+    protocol, market, results = study.protocol, study.protocol.market, study.results
     series = study.select_series(dict.fromkeys((market, *protocol.drivers), protocol.start))
     levels = pd.concat(series, axis=1, sort=True)
     levels = levels[(levels > 0).all(axis=1)]  # common dates on which the logarithm exists
@@ -54,15 +55,16 @@ def reproduce_study(study: Study[StudentLstmProtocol], results: Results) -> Find
     fits = study.fit_tasks(_build_tasks(study, levels[market], returns))
     add_forecast_scores(results, fits, market, protocol.draws)
     add_data_diagnostics(results, returns.iloc[1:], market)
-    sections = build_sections(results, returns.iloc[1:], market, protocol.draws)
-    return Findings(evaluate_claims(results, market), sections)
+    return evaluate_claims(results, market), build_sections(results, returns.iloc[1:], market, protocol.draws)
 
 
 def _build_tasks(
     study: Study[StudentLstmProtocol], prices: pd.Series, returns: pd.DataFrame
 ) -> dict[ResultKey, FitTask]:
     protocol, market = study.protocol, study.protocol.market
-    network_spec = study.build_spec(NETWORK, market, protocol.settings, protocol.drivers, protocol.features)
+    network_spec = study.build_model_spec(
+        NETWORK, market, protocol.settings, protocol.drivers, protocol.features
+    )
     history = _build_log_return_history(network_spec, prices, returns)
     absolute_returns = returns.assign(**{market: returns[market].abs()})
     magnitude_history = _build_log_return_history(network_spec, prices, absolute_returns)
@@ -74,11 +76,11 @@ def _build_tasks(
     refit_interval = QUICK_REFIT_INTERVAL if protocol.quick else protocol.refit
     benchmarks = {"hist_mean": {}, "arima": protocol.arima, "garch": protocol.garch, "var": protocol.var}
     for name, settings in benchmarks.items():
-        spec = study.build_spec(name, market, settings, protocol.drivers)
-        task = replace(network_task, spec=spec, refit_interval=refit_interval)
-        tasks[name, "test"] = replace(task, history=spec.narrow_history(history))
+        model_spec = study.build_model_spec(name, market, settings, protocol.drivers)
+        task = replace(network_task, model_spec=model_spec, refit_interval=refit_interval)
+        tasks[name, "test"] = replace(task, history=model_spec.narrow_history(history))
         if name != "garch":  # a point model forecasts the magnitude by a second fit, to absolute returns
-            tasks[name, "magnitude"] = replace(task, history=spec.narrow_history(magnitude_history))
+            tasks[name, "magnitude"] = replace(task, history=model_spec.narrow_history(magnitude_history))
     tasks[NETWORK, "test"] = network_task
     tasks[NETWORK_WITHOUT_DRIVERS, "test"] = replace(network_task, history=history.with_drivers(()))
     for name, values in protocol.robustness.items():
@@ -86,11 +88,11 @@ def _build_tasks(
     return {ResultKey(market, "daily", *label): task for label, task in tasks.items()}
 
 
-def _build_log_return_history(spec: ModelSpec, prices: pd.Series, returns: pd.DataFrame) -> History:
+def _build_log_return_history(model_spec: ModelSpec, prices: pd.Series, returns: pd.DataFrame) -> History:
     """A history with the paper's unclipped log returns instead of clipped simple returns."""
-    history = spec.build_history(Snapshot({spec.market: prices}))
-    market_returns = returns[spec.market].fillna(0.0).to_numpy()
+    history = model_spec.build_history(Snapshot({model_spec.market: prices}))
+    market_returns = returns[model_spec.market].fillna(0.0).to_numpy()
     frame = history.frame.assign(**{"return": market_returns, "clipped": market_returns})
-    drivers = returns[list(spec.drivers)].set_axis(frame.index)
-    features = build_features(frame, drivers, spec.features)
+    drivers = returns[list(model_spec.drivers)].set_axis(frame.index)
+    features = build_features(frame, drivers, model_spec.features)
     return replace(history, frame=frame, published=drivers, drivers=drivers, features=features)

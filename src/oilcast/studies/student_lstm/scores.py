@@ -30,7 +30,7 @@ MAGNITUDE_BENCHMARKS = {
 
 def estimate_magnitude(fit: FitResult, draw_count: int) -> np.ndarray:
     """The expected absolute return at each origin, by Monte Carlo sampling of its quantile function."""
-    uniforms = np.random.default_rng(fit.task.spec.seed).random((len(fit.quantiles), draw_count))
+    uniforms = np.random.default_rng(fit.task.model_spec.seed).random((len(fit.quantiles), draw_count))
     return np.array(
         [
             np.abs(np.interp(draws, LEVELS, quantiles)).mean()
@@ -103,14 +103,14 @@ def add_data_diagnostics(results: Results, returns: pd.DataFrame, market: str) -
     adf_tests = run_adf_tests(returns).rename(columns={"statistic": "adf", "p": "adf_p", "lags": "adf_lags"})
     statistics = compute_moments(returns).merge(adf_tests).set_index("series")
     for name, scores in statistics.to_dict("index").items():
-        correlations = returns.corr()[name].add_prefix("correlation_").to_dict()
-        results.add_scores(ResultKey(market, "daily", name, "returns"), scores | correlations)
+        correlations = returns.corr()[str(name)].add_prefix("correlation_").to_dict()
+        results.add_scores(ResultKey(market, "daily", str(name), "returns"), scores | correlations)
     granger_tests = run_granger_tests(returns, market).groupby(["driver", "leader", "of"], sort=False)
     for (driver, leader, quantity), tests in granger_tests:
         scores = {f"p_lag{test.lag}": test.p for test in tests.itertuples()}
         scores["p_robust_holm"] = tests["p_robust_holm"].min()
         variant = f"{'leads' if leader == 'driver' else 'follows'}_{quantity}"
-        results.add_scores(ResultKey(market, "daily", driver, variant), scores)
+        results.add_scores(ResultKey(market, "daily", str(driver), variant), scores)
     for criterion, values in compute_lag_criteria(returns).set_index("lags")[["aic", "bic"]].items():
         scores = values.add_prefix("lag").to_dict() | {"lags": values.idxmin()}
         results.add_scores(ResultKey(market, "daily", "lag_order", str(criterion)), scores)
