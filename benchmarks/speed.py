@@ -49,11 +49,16 @@ class Job:
     trials: int = 0  # of a sweep
     folds: int = 1
     sampler: str = "gp"  # oilcast's; the peer's is TPE
+    parallel: int = 2  # oilcast's concurrent trials; those beyond one per core train in batches
 
     @property
     def oilcast_call(self) -> tuple[str, dict[str, Any]]:
         if self.trials:
-            return "benchmarks.ours:run_sweep", {"trials": self.trials, "sampler": self.sampler}
+            return "benchmarks.ours:run_sweep", {
+                "trials": self.trials,
+                "sampler": self.sampler,
+                "parallel": self.parallel,
+            }
         # As the peers do. A point head would make four more fits, to collect its past errors.
         settings = {"head": "student"} if self.name in NETWORKS else {}
         return "benchmarks.ours:run_walk_forward", {"model": self.name, **settings}
@@ -65,10 +70,12 @@ class Job:
 
 
 JOBS = [
-    *(Job(name, name, (4, 2)) for name in NETWORKS),
-    Job("sweep", "sweep", (2, None), "process", trials=30, folds=3),
+    *(Job(name, name, (4, 3)) for name in NETWORKS),
+    Job("sweep", "sweep", (3, None), "process", trials=30, folds=3),
     Job("one_fold", "one_fold", (2, None), "process", trials=30),
+    # This many trials run on Ray Tune; the two sweeps above do not start Ray.
     Job("throughput", "one_fold", (None, 2), "trials", trials=200, sampler="tpe"),
+    Job("batches", "one_fold", (None, 2), "trials", trials=200, sampler="tpe", parallel=16),
     *(Job(name, name, (2, None)) for name in ("xgboost", "arima")),
     Job("garch", "garch", (1 / 1.5, None)),
 ]

@@ -11,6 +11,7 @@ import pandas as pd
 
 PERCENTILES = np.arange(1, 100) / 100
 REFIT_COUNT = 5
+SAME_BATCH_SECONDS = 0.005
 
 
 @dataclass(frozen=True)
@@ -84,5 +85,6 @@ class SweepResult:
 
     @property
     def trials_per_second(self) -> float:
-        """The rate after the first trial, which excludes start-up."""
-        return (len(self.completion_times) - 1) / (self.completion_times[-1] - self.completion_times[0])
+        """The rate after the first result, which excludes start-up. A batch's trials end together."""
+        first, last = self.completion_times[0], self.completion_times[-1]
+        return sum(time > first + SAME_BATCH_SECONDS for time in self.completion_times) / (last - first)
