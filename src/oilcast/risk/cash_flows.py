@@ -26,11 +26,10 @@ from oilcast.risk.notes import format_names
 from oilcast.risk.samples import PriceSamples
 from oilcast.risk.valuation import Legs, MarketState, Underlying
 from oilcast.runtime.console import track_progress
-from oilcast.simulation.copula import compute_quantiles
 
 BATCH_COUNT = 16  # whose spread gives the sampling error
 MAX_CURVE_GAP = 0.1  # of the forward price; a model's mean that is further from it gets a note
-RATIO_MULTIPLES = np.r_[0, np.linspace(0.7, 1.3, 25)]  # of the added ratio that minimises variance
+RATIO_MULTIPLES = np.r_[0, np.linspace(0.76, 1.24, 17)]  # of the added ratio that minimises variance
 PRICE_COLUMNS = ["period", "sampling", "market", "unit", "volume", "unhedged", "hedged", "low", "high"]
 HEDGE_COLUMNS = [
     *("exposure", "hedge", "current_ratio", "optimal_ratio", "correlation"),
@@ -126,13 +125,9 @@ class Periods(NamedTuple):
 
 def summarize_paths(flows: np.ndarray, confidence: float) -> dict[str, np.ndarray]:
     """Along the last axis: mean, low, high, cfar and es."""
-    ordered = np.sort(flows)
-    means, quantiles = (
-        ordered.mean(axis=-1),
-        compute_quantiles(ordered, np.array([1 - confidence, confidence])),
-    )
-    tail_means = ordered[..., : round((1 - confidence) * ordered.shape[-1])].mean(axis=-1)
-    low, high = quantiles[..., 0], quantiles[..., 1]
+    ordered, tail_count = np.sort(flows), round((1 - confidence) * flows.shape[-1])
+    means, tail_means = ordered.mean(axis=-1), ordered[..., :tail_count].mean(axis=-1)
+    low, high = (ordered[..., [index - 1, index]].mean(axis=-1) for index in (tail_count, -tail_count))
     return {"mean": means, "low": low, "high": high, "cfar": means - low, "es": means - tail_means}
 
 
@@ -243,9 +238,8 @@ def _list_ratios(
         if np.ptp(swaps) and np.ptp(physical):
             covariances = np.cov([swaps, held, physical])
             added = RATIO_MULTIPLES * covariances[0, 1] / covariances[0, 0]
-            cfars = (
-                _compute_cfar(np.vstack([held - added[:, None] * swaps, physical]), confidence).round(2) + 0.0
-            )
+            flows = np.vstack([held - added[:, None] * swaps, physical])
+            cfars = summarize_paths(flows, confidence)["cfar"].round(2) + 0.0
             is_held = is_open & ~volumes.is_physical & (volumes.markets == hedge_market)
             current, best = -volumes.deltas[is_held].sum() / open_volumes.sum() + 0.0, cfars[:-1].argmin()
             correlation = covariances[0, 2] / np.sqrt(covariances[0, 0] * covariances[2, 2])
@@ -254,12 +248,8 @@ def _list_ratios(
     return records
 
 
-def _compute_cfar(flows: np.ndarray, confidence: float) -> np.ndarray:
-    return flows.mean(axis=-1) - compute_quantiles(flows, np.array([1 - confidence]))[..., 0]
-
-
 def _describe_sampling_error(flows: np.ndarray, confidence: float, state: MarketState) -> Note:
-    error = _compute_cfar(flows.reshape(BATCH_COUNT, -1), confidence).std(ddof=1) / BATCH_COUNT**0.5
+    error = summarize_paths(flows.reshape(BATCH_COUNT, -1), confidence)["cfar"].std(ddof=1) / BATCH_COUNT**0.5
     text = (
         f"The hedged total's cash flow at risk has a sampling error of {error:,.0f} {state.currency.upper()}."
     )
