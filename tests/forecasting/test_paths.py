@@ -107,7 +107,7 @@ def test_far_contracts_move_less_and_converge_to_spot_at_expiry(long_paths):
     near, far = (paths.price_contract(4, np.datetime64(month)) for month in ("2024-05", "2025-06"))
     assert 0.5 < np.log(far).std() / np.log(near).std() < 0.92
     month = np.datetime64("2025-01")
-    step = paths.find_steps(paths.forwards.get_expiries(np.array([month])))[0]
+    step = paths.find_steps(paths.history.forward_curve.get_expiries(np.array([month])))[0]
     basis = np.log(paths.price_contract(step, month) / paths.prices[step])
     assert abs(basis.mean()) < 0.01
     assert basis.std() < 0.2 * np.log(paths.prices[step]).std()

@@ -109,7 +109,7 @@ def test_dated_scenario_is_a_bridge_to_its_price():
     assert (narrowing / growth)["brent", "daily", 21] == pytest.approx(0.5**0.5, abs=0.1)
     assert growth["wti", "daily", 42] == pytest.approx(1.4, abs=0.1)
     assert 0 < narrowing["wti", "daily", 42] < 0.5
-    assert growth["brent", "monthly", 12] == pytest.approx(1.4, abs=0.02)  # it has no curve
+    assert 1.2 < growth["brent", "monthly", 12] < 1.35  # it has no curve, so it fades as a typical one does
     # Month 12 is nine months after the date, and has faded along WTI's curve as month 10 does after a shock.
     baseline, shocked = forecast_under(["brent=+40%"], get_models(), [("monthly", [10])])
     expected = (shocked["q0.5"] / baseline["q0.5"])["wti"].item()

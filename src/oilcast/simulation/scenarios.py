@@ -222,7 +222,14 @@ def _estimate_covariances(
             * np.sqrt(steps / np.ceil(steps))
             / compute_base(marginals.means[0], history.floors[-1])
         )
-    return factors, dependence.get_covariances(days, deviations)
+    # The priors describe the curves of commodities. A spread without a curve moves in parallel.
+    flat = {
+        name
+        for name, history in histories.items()
+        if history.additive_since is not None and not history.curve
+    }
+    rows = [factors.index(Factor(factor.market) if factor.market in flat else factor) for factor in factors]
+    return factors, dependence.get_covariances(days, deviations)[np.ix_(rows, rows)]
 
 
 def shift_prices(prices: np.ndarray, log_shifts: np.ndarray | float, floor: float) -> np.ndarray:
