@@ -55,7 +55,7 @@ def collect_data(source: Path, directory: Path) -> Path:
     return directory
 
 
-def enter_rows(rows: pd.DataFrame) -> pd.DataFrame:
+def convert_rows(rows: pd.DataFrame) -> pd.DataFrame:
     """Every number is copied as it was filed. A producer buys its puts, and is short everything else."""
     positions = rows.filter(COPIED_COLUMNS).rename(columns=HEADERS)
     return positions.assign(
@@ -72,7 +72,7 @@ def compare_lines(books: Path, data: Path) -> pd.DataFrame:
     for (date, company), rows in pd.read_csv(books / "lines_with_fair_value.csv").groupby(
         ["as_of", "company"]
     ):
-        table = api.value(enter_rows(rows), as_of=str(date), data=data).table.iloc[:-1]
+        table = api.value(convert_rows(rows), as_of=str(date), data=data).table.iloc[:-1]
         values, filed = table["value"].to_numpy() / MILLION, rows["fair_value_musd"].to_numpy()
         errors = (values - filed) * MILLION / rows["volume_bbl"].to_numpy()
         columns = {"company": company, "position": table["name"], "filed": filed, "oilcast": values}
@@ -90,7 +90,7 @@ def compare_books(books: Path, data: Path) -> pd.DataFrame:
             if np.isnan(report[column]):
                 continue
             shifts = () if figure == "value" else figure
-            result = api.value(enter_rows(rows), as_of=report["as_of"], shifts=shifts, data=data)
+            result = api.value(convert_rows(rows), as_of=report["as_of"], shifts=shifts, data=data)
             total = result.table["value_change" if shifts else "value"].iloc[-1] / MILLION
             counts = (len(rows), len(rows) - len(result.not_valued))
             records.append((report["company"], report["scope"], *counts, figure, report[column], total))

@@ -68,22 +68,24 @@ def price_with_quantlib(instrument, month, strike, volatility, bump=0.0, day_cou
 @pytest.mark.parametrize("month", ["2024-03", "2024-04", "2025-06"])
 @pytest.mark.parametrize("strike", [76, 80, 83])
 def test_option_on_sloped_curve_and_its_greeks_match_quantlib(instrument, month, strike):
-    def price(volatility=0.4, **changes):
+    def compute_value(volatility=0.4, **changes):
         date = TODAY + changes.get("day_count", 0) * DAY
         return compute_discount(month, date) * price_with_quantlib(
             instrument, month, strike, volatility, **changes
         )
 
     row = value_rows(f"wti {instrument} 1 {month} strike={strike} volatility=0.4").iloc[0]
-    assert row["value"] == pytest.approx(price(), abs=1e-9)
-    assert row["delta"] == pytest.approx((price(bump=0.01) - price(bump=-0.01)) / 0.02, rel=1e-3)
-    assert row["gamma"] == pytest.approx(
-        (price(bump=0.01) + price(bump=-0.01) - 2 * price()) / 1e-4, rel=2e-3
+    assert row["value"] == pytest.approx(compute_value(), abs=1e-9)
+    assert row["delta"] == pytest.approx(
+        (compute_value(bump=0.01) - compute_value(bump=-0.01)) / 0.02, rel=1e-3
     )
-    assert row["vega"] == pytest.approx((price(0.4001) - price(0.3999)) / 0.02, rel=1e-4)
-    assert row["theta"] == pytest.approx(price(day_count=1) - price(), abs=1e-9)
+    assert row["gamma"] == pytest.approx(
+        (compute_value(bump=0.01) + compute_value(bump=-0.01) - 2 * compute_value()) / 1e-4, rel=2e-3
+    )
+    assert row["vega"] == pytest.approx((compute_value(0.4001) - compute_value(0.3999)) / 0.02, rel=1e-4)
+    assert row["theta"] == pytest.approx(compute_value(day_count=1) - compute_value(), abs=1e-9)
     if instrument == "call" and strike == 80:
-        assert row["value"] == pytest.approx(price(monte_carlo=True), rel=0.01)
+        assert row["value"] == pytest.approx(compute_value(monte_carlo=True), rel=0.01)
 
 
 def test_gas_option_is_european_on_delivery_months_contract():

@@ -76,6 +76,11 @@ def test_finished_book_and_later_trade_have_no_value():
     assert {"later_trades", "settled"} <= set(list_codes(result))
 
 
+def test_book_before_its_first_trade_has_zero_total():
+    table = value_rows("wti put 1 2025 strike=70 trade_date=2024-03-13").table
+    assert table["value"].tolist() == pytest.approx([np.nan, 0], nan_ok=True)
+
+
 def test_currency_converts_money_but_not_delta():
     dollars, euros = (value_rows(*MIXED_ROWS, currency=code).table.iloc[-1] for code in ("usd", "EUR"))
     assert euros[["value", "vega", "theta"]].tolist() == pytest.approx(

@@ -10,9 +10,9 @@ import pandas as pd
 from oilcast.markets.calendars import Calendar, get_business_days, get_holidays
 from oilcast.markets.contract_matrix import ContractMatrix, get_contract_matrix, index_days
 from oilcast.markets.curves import Curve
+from oilcast.markets.definitions import ExpiryRule
 from oilcast.markets.expiries import find_prompt_months, get_expiry_table, get_month_indices
 from oilcast.markets.periods import DAY, MONTH, to_days
-from oilcast.params.series import ExpiryRule
 
 type FixingKind = Literal["contract", "futures_average", "spot_average", "roll"]
 

@@ -88,7 +88,7 @@ class _Holdings:
         book = self.books[self.dates[index - 1]] if index else Book(())
         if self._current is None or self._current[0] != book:
             last_date = min([self.state.date.item(), *self.dates[index : index + 1]])
-            legs = split_book(book, self.state.at(last_date), include_later_trades=True)
+            legs = split_book(book, self.state.with_date(last_date), include_later_trades=True)
             self.notes += legs.notes
             self.unvalued.append(tabulate_unvalued(legs))
             names = [self.name_indices.setdefault(p.name, len(self.name_indices)) for p in legs.positions]
@@ -97,10 +97,10 @@ class _Holdings:
         _, legs, name_indices, trade_dates = self._current
         is_held = ~(trade_dates[legs.position_indices] > date) & ~(legs.payment_dates < date)
         if self._held is None or not np.array_equal(self._held[0], is_held):
-            self._held = (is_held, self._fix_entry_prices(legs.select(is_held), date))
+            self._held = (is_held, self._set_entry_prices(legs.select(is_held), date))
         return self._held[1], name_indices[legs.position_indices[is_held]]
 
-    def _fix_entry_prices(self, legs: Legs, date: np.datetime64) -> Legs:
+    def _set_entry_prices(self, legs: Legs, date: np.datetime64) -> Legs:
         """A future without an entry price is entered at the settlement of the first day that it is held."""
         strikes = legs.strikes.copy()
         for index in np.flatnonzero(legs.is_margined):
@@ -110,7 +110,9 @@ class _Holdings:
             )
             if position.strike is None:
                 if (key := (position.name, underlying)) not in self._entry_prices:
-                    self._entry_prices[key] = self.state.at(date).price_underlyings([underlying]).averages[0]
+                    self._entry_prices[key] = (
+                        self.state.with_date(date).price_underlyings([underlying]).averages[0]
+                    )
                 strikes[index] = self._entry_prices[key]
         return replace(legs, strikes=strikes)
 
@@ -137,7 +139,7 @@ def explain_pnl(
 
     @lru_cache(maxsize=3)
     def get_day_inputs(legs: Legs, date: np.datetime64) -> LegInputs:
-        return get_inputs(legs, state.at(date))
+        return get_inputs(legs, state.with_date(date))
 
     def compute_values(legs: Legs, date: np.datetime64) -> np.ndarray:
         values = value_legs(legs, get_day_inputs(legs, date)).value
@@ -149,11 +151,11 @@ def explain_pnl(
         return np.bincount(indices, np.nan_to_num(amounts), len(holdings.name_indices)).astype(float)
 
     legs, names = holdings.get_legs(dates[0])
-    values, notes = compute_values(legs, dates[0]), describe_state(legs, state.at(dates[0]))
+    values, notes = compute_values(legs, dates[0]), describe_state(legs, state.with_date(dates[0]))
     daily_rows, totals = [], np.zeros((0, len(FIGURES)))
     for previous, date in track_progress(pairwise(dates), "Explaining days", len(dates) - 1):
         inputs = (get_day_inputs(legs, day) for day in (previous, date))
-        causes = attribute_change(legs, state.at(previous), state.at(date), *inputs)
+        causes = attribute_change(legs, state.with_date(previous), state.with_date(date), *inputs)
         new_legs, new_names = holdings.get_legs(date)
         new_values = compute_values(new_legs, date)
         row = {cause: sum_by_name(names, amounts * ~np.isnan(values)) for cause, amounts in causes.items()}

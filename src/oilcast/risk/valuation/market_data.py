@@ -135,12 +135,12 @@ class MarketData:
             scales = 1.0
             if market.name != INDEX_MARKET and self.has_market(INDEX_MARKET):
                 own, reference = (
-                    get_latest(each.realised_levels["typical"], dates)
-                    for each in (market, self.get_market(INDEX_MARKET))
+                    get_latest(prices.realised_levels["typical"], dates)
+                    for prices in (market, self.get_market(INDEX_MARKET))
                 )
                 scales = np.nan_to_num(own / reference, nan=1.0)
             levels = np.where(
-                uses_index, [scales * get_latest(each, dates) for each in self._index_levels], levels
+                uses_index, [scales * get_latest(series, dates) for series in self._index_levels], levels
             )
         return TermStructure(levels[0], levels[1], market.transient_fraction)
 

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from oilcast.errors import OilcastError, suggest_name
+from oilcast.markets.definitions import MARKETS
 from oilcast.markets.periods import DAY, MONTH
 from oilcast.markets.units import convert_quantity
 from oilcast.notes import Note
 from oilcast.risk.book.position import OPTIONS, Book, BookError, Position, RowError
 from oilcast.risk.notes import format_names
-from oilcast.risk.valuation.legs import Legs
+from oilcast.risk.valuation.book_legs import Legs
 from oilcast.risk.valuation.price_checks import check_prices
 from oilcast.risk.valuation.pricing import get_inputs
 from oilcast.risk.valuation.shifts import Shifts
@@ -142,7 +143,7 @@ def _find_price_source(market: str, position_market: str, state: MarketState) ->
     if market in known:
         raise _MissingPriceError(f"{market} has no price up to {state.date}.")
     quoted = position_market if position_market.startswith(f"{market}-") else market
-    hint = suggest_name(market, known)
+    hint = f"Run `oilcast data fetch {market}`." if market in MARKETS else suggest_name(market, known)
     raise _MissingPriceError(
         f"{market} is not a market in the data. {hint} Or give its curve, or quotes for {quoted}."
     )

@@ -39,9 +39,11 @@ class MarketState:
     shifts: Shifts = field(default_factory=Shifts)
     replaced_markets: Mapping[str, MarketPrices] = field(default_factory=dict)
 
-    def at(self, date: np.datetime64 | dt.date) -> MarketState:
+    def with_date(self, date: np.datetime64 | dt.date) -> MarketState:
         """The state on another date. It shares the loaded data, so it costs nothing."""
         return replace(self, date=np.datetime64(date, "D"))
+
+    at = with_date
 
     def with_shifts(self, shifts: Shifts) -> MarketState:
         """Replaces the shifts: `Shifts()` gives the unshifted state."""
