@@ -94,7 +94,7 @@ class Distribution:
         )
         variances += ((deltas * self.residuals[:, None]) ** 2).sum(axis=-1)
         priors = (np.sqrt(variances) / np.maximum(gross, 1e-300)).clip(MIN_RATIO, 1)
-        offsets = self.past_errors.estimate_offsets(deltas, scales, priors)
+        offsets = self.past_errors.estimate_offsets(deltas, priors)
         roll_errors = offsets.offset_shares * (deltas * self.roll_errors[:, None]).sum(axis=-1)
         nowcast_variances = (node_deltas @ self.nowcast_covariances * node_deltas).sum(axis=-1).clip(0)
         widths = np.sqrt((offsets.ratios * gross) ** 2 + roll_errors**2 + nowcast_variances)

@@ -10,7 +10,7 @@ from oilcast.markets.periods import DAY, MONTH
 from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS, compute_student_quantiles
 from oilcast.risk.valuation import Legs, MarketState
 from oilcast.risk.var.distribution import TAIL_DEGREES, Distribution
-from oilcast.risk.var.imputation import impute_moves
+from oilcast.risk.var.imputation import Imputation
 from oilcast.risk.var.indices import IndexSeries, extend_correlations
 from oilcast.risk.var.widths import PastErrors
 from oilcast.simulation.dependence import (
@@ -197,11 +197,9 @@ class FactorModel:
                 )
         covariances = self.estimate_covariances(factors, days_per_step)
         typical = np.sqrt(np.outer(horizons, days_per_step * np.diag(covariances)))[:, None]
-        imputed = np.array([impute_moves(array.T, factors, covariances) for array in errors])
         return PastErrors(
-            imputed[:, 0],
+            [Imputation.from_moves(array.T, factors, covariances) for array in errors],
             np.where(np.isnan(deviations), typical, deviations).mT,
-            imputed[:, 1],
             np.searchsorted(dates, origins, "right") - 1,
             horizons[-1],
         )

@@ -1,5 +1,8 @@
 """Returns that are missing, estimated from those of the other factors on the same date."""
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
 
 from oilcast.simulation.factors import SPOT, Factor
@@ -7,28 +10,67 @@ from oilcast.simulation.factors import SPOT, Factor
 SPOT_PENALTY = 0.02  # of a spot price's variance, so that a local spike does not move whole curves
 
 
-def impute_moves(
-    moves: np.ndarray, factors: list[Factor], covariances: np.ndarray, noise: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """By factor and date, the completed `moves`, and the unexplained fraction of each one's deviation.
+class _Gap(NamedTuple):
+    """The dates on which the same factors are missing."""
 
-    A NaN becomes its conditional mean, plus the unexplained part of `noise`.
-    """
-    is_missing, variances = np.isnan(moves), np.diag(covariances) + 1e-30
-    columns, moves, fractions = np.flatnonzero(is_missing.any(axis=0)), moves.copy(), np.zeros(moves.shape)
-    patterns, pattern_indices = np.unique(
-        np.packbits(is_missing[:, columns], axis=0), axis=1, return_inverse=True
-    )
-    penalized = covariances + np.diag(
-        variances * [SPOT_PENALTY if rank == SPOT else 1e-6 for _, rank in factors]
-    )
-    for pattern_index in range(patterns.shape[1]):
-        selected = columns[pattern_indices == pattern_index]
-        missing, known = is_missing[:, selected[0]], ~is_missing[:, selected[0]]
-        cross, cells = covariances[np.ix_(known, missing)], np.ix_(missing, selected)
-        slopes = np.linalg.solve(penalized[np.ix_(known, known)], cross).T
-        moves[cells] = slopes @ moves[np.ix_(known, selected)]
-        fractions[cells] = np.sqrt((1 - (slopes * cross.T).sum(axis=1) / variances[missing]).clip(0))[:, None]
-        if noise is not None:
-            moves[cells] += noise[cells] - slopes @ noise[np.ix_(known, selected)]
-    return moves, fractions
+    columns: np.ndarray
+    is_missing: np.ndarray
+    slopes: np.ndarray  # by missing and known factor
+    covariances: np.ndarray  # of the missing factors, given the others
+
+
+@dataclass(frozen=True, eq=False)
+class Imputation:
+    """Arrays are by factor and date."""
+
+    observed: np.ndarray  # with NaN
+    covariances: np.ndarray
+    gaps: list[_Gap]
+
+    @classmethod
+    def from_moves(cls, moves: np.ndarray, factors: list[Factor], covariances: np.ndarray) -> Imputation:
+        is_missing, gaps = np.isnan(moves), []
+        columns = np.flatnonzero(is_missing.any(axis=0))
+        patterns, pattern_indices = np.unique(
+            np.packbits(is_missing[:, columns], axis=0), axis=1, return_inverse=True
+        )
+        penalties = [SPOT_PENALTY if factor.rank == SPOT else 1e-6 for factor in factors]
+        penalized = covariances + np.diag(np.diag(covariances) * penalties + 1e-30)
+        for pattern_index in range(patterns.shape[1]):
+            selected = columns[pattern_indices == pattern_index]
+            missing, known = is_missing[:, selected[0]], ~is_missing[:, selected[0]]
+            cross = covariances[np.ix_(known, missing)]
+            slopes = np.linalg.solve(penalized[np.ix_(known, known)], cross).T
+            gaps.append(
+                _Gap(selected, missing, slopes, covariances[np.ix_(missing, missing)] - slopes @ cross)
+            )
+        return cls(moves, covariances, gaps)
+
+    def complete_moves(self, noise: np.ndarray | None = None) -> np.ndarray:
+        """A NaN becomes its conditional mean, plus the unexplained part of `noise`."""
+        moves = self.observed.copy()
+        for columns, is_missing, slopes, _ in self.gaps:
+            missing, known = np.ix_(is_missing, columns), np.ix_(~is_missing, columns)
+            moves[missing] = slopes @ moves[known]
+            if noise is not None:
+                moves[missing] += noise[missing] - slopes @ noise[known]
+        return moves
+
+    def estimate_magnitudes(self) -> np.ndarray:
+        """Absolute moves. An imputed one is scaled up to its factor's deviation."""
+        magnitudes, variances = np.abs(self.complete_moves()), np.diag(self.covariances) + 1e-30
+        for columns, is_missing, _, covariances in self.gaps:
+            shares = 1 - np.diag(covariances) / variances[is_missing]
+            magnitudes[np.ix_(is_missing, columns)] /= np.sqrt(shares.clip(1e-6))[:, None]
+        return magnitudes
+
+    def compute_known_shares(self, deltas: np.ndarray) -> np.ndarray:
+        """By book and date, the share of the variance of the P&L that the known moves explain."""
+        shares = np.ones((*deltas.shape[:-1], self.observed.shape[1]))
+        variances = (deltas @ self.covariances * deltas).sum(axis=-1, keepdims=True) + 1e-300
+        for columns, is_missing, _, covariances in self.gaps:
+            missing = deltas[..., is_missing]
+            shares[..., columns] = (
+                1 - (missing @ covariances * missing).sum(axis=-1, keepdims=True) / variances
+            )
+        return shares.clip(0, 1)

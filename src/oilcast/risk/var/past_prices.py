@@ -10,7 +10,7 @@ from oilcast.features.history import History
 from oilcast.markets.definitions import Sampling
 from oilcast.markets.periods import DAY, STALE_DAYS
 from oilcast.risk.var.factor_model import FactorModel
-from oilcast.risk.var.imputation import impute_moves
+from oilcast.risk.var.imputation import Imputation
 from oilcast.simulation.dependence import get_finest_frequency
 from oilcast.simulation.factors import SPOT, Factor, compute_contract_moves, compute_spot_changes, find_rows
 
@@ -48,11 +48,11 @@ class PastPrices:
                 moves[indices] = compute_contract_moves(history, ranks, start_dates, end_dates)
         return moves
 
-    def impute_moves(self, moves: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
-        return impute_moves(moves, self.factors, self.covariances, noise)[0]
+    def impute_moves(self, starts: np.ndarray, ends: np.ndarray) -> Imputation:
+        return Imputation.from_moves(self.observe_moves(starts, ends), self.factors, self.covariances)
 
     def compute_moves(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        return self.impute_moves(self.observe_moves(starts, ends))
+        return self.impute_moves(starts, ends).complete_moves()
 
     def _observe_spot(self, market: str, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         history = self.model.histories[market]

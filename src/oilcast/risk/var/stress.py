@@ -34,11 +34,11 @@ def compute_stressed_var(
     steps = max(round(days / days_per_step), 1)
     if len(ends := np.arange(steps, len(past.dates))) < window:
         return None
-    observed = past.observe_moves(ends - steps, ends)
-    moves = past.impute_moves(observed)
+    imputation = past.impute_moves(ends - steps, ends)
+    observed, moves = imputation.observed, imputation.complete_moves()
     # A factor with no year of history would move only with the others, and its basis would have no risk.
     if (is_short := np.isfinite(observed).sum(axis=1) < window).any():
-        moves[is_short] = past.impute_moves(observed, _draw_noise(past, moves, steps, seed))[is_short]
+        moves[is_short] = imputation.complete_moves(_draw_noise(past, moves, steps, seed))[is_short]
     exposures = exposures.remove_carry()
     moves = exposures.add_bridges(moves[None] * np.sqrt(days / (steps * days_per_step)), steps)
     stop = window + int(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
+from oilcast.risk.var.imputation import Imputation
 
 # Half-lives are in steps. The settings were chosen on data before 2016.
 HALF_LIFE, PRIOR_OUTCOMES = 150, 5
@@ -17,7 +18,7 @@ RECENT_WEIGHTS = {3: 0.25, 20: 0.45}  # by half-life: how far recent one-step er
 RECENT_EXPONENT = -0.2  # their effect falls with this power of the horizon
 GROSS_HALF_LIFE, GROSS_WEIGHT = 20, 0.7
 MEAN_ERROR, MAX_ERROR = 0.75, 4.5  # of the gross error, in forecast deviations
-MAX_UNKNOWN_SHARE = 0.2  # a date counts fully while its missing prices leave much less of the risk unknown
+KNOWN_EXPONENT = 3  # so that a few complete dates outweigh years of mostly imputed ones
 SHAPE_PRIOR_OUTCOMES = 100
 
 
@@ -34,20 +35,17 @@ class Offsets(NamedTuple):
 class PastErrors:
     """Arrays are by horizon (one step, then `steps`), factor and date."""
 
-    errors: np.ndarray
+    errors: list[Imputation]
     deviations: np.ndarray  # forecast
-    unknown_fractions: np.ndarray  # of the deviation: 0 for an observed error, more for an imputed one
     origin_indices: np.ndarray  # into the dates
     steps: int
 
-    def estimate_offsets(self, deltas: np.ndarray, scales: np.ndarray, priors: np.ndarray) -> Offsets:
-        """`deltas` is by origin, book and factor, and `scales` by origin and factor.
+    def estimate_offsets(self, deltas: np.ndarray, priors: np.ndarray) -> Offsets:
+        """`deltas` is by origin, book and factor.
 
         `priors` holds the ratios that the pairs' correlations imply, by horizon, origin and book.
         """
-        gross = np.abs(deltas) * scales[:, None]
-        shares = gross / (priors[0] * gross.sum(axis=-1) + 1e-300)[..., None]
-        net, total, weights = self._compute_errors(0, deltas, shares)
+        net, total, weights = self._compute_errors(0, deltas, priors[0][..., None])
         long_run = _estimate_ratios(net, total, HALF_LIFE, priors[0][..., None], PRIOR_OUTCOMES)
         excess = np.ones(net.shape)
         for half_life, exponent in RECENT_WEIGHTS.items():
@@ -60,8 +58,8 @@ class PastErrors:
         )
         ratios = self._select_origins(long_run)
         if self.steps > 1:
-            net, total, _ = self._compute_errors(1, deltas, shares)
             prior = np.minimum(priors[1] * ratios / priors[0], 1)[..., None]
+            net, total, _ = self._compute_errors(1, deltas, prior)
             ratios = self._select_origins(
                 _estimate_ratios(net, total, HALF_LIFE, prior, PRIOR_OUTCOMES * self.steps)
             )
@@ -70,23 +68,27 @@ class PastErrors:
         return Offsets(ratios * excess ** (self.steps**RECENT_EXPONENT), offset_shares, shapes, shape_weights)
 
     def _compute_errors(
-        self, horizon_index: int, deltas: np.ndarray, shares: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """By origin, book and date: weighted net and gross absolute errors in deviations, and the weights."""
-        errors, deviations = self.errors[horizon_index], self.deviations[horizon_index]
-        magnitudes, unknown_shares = np.abs(deltas), shares @ self.unknown_fractions[horizon_index]
-        total = magnitudes @ np.abs(errors)
-        units = np.maximum(magnitudes @ deviations, total / MAX_ERROR)
-        weights = np.exp(-np.minimum((unknown_shares / MAX_UNKNOWN_SHARE) ** 4, 50)) * (units > 0)
+        self, horizon_index: int, deltas: np.ndarray, priors: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """By origin, book and date: weighted net and gross absolute errors in deviations, and the weights.
+
+        Where prices are missing, the ratio `priors` stands for the share of the variance that is unknown.
+        """
+        errors, magnitudes = self.errors[horizon_index], np.abs(deltas)
+        total, shares = magnitudes @ errors.estimate_magnitudes(), errors.compute_known_shares(deltas)
+        net = np.sqrt(shares) * np.abs(deltas @ errors.complete_moves()) + (1 - shares) * priors * total
+        units = np.maximum(magnitudes @ self.deviations[horizon_index], total / MAX_ERROR)
+        weights = shares**KNOWN_EXPONENT * (total > 0)
         multipliers = weights / np.maximum(units, 1e-300)
-        return np.abs(deltas @ errors) * multipliers, total * multipliers, weights
+        return net * multipliers, total * multipliers, weights
 
     def _estimate_shapes(
         self, net: np.ndarray, weights: np.ndarray, ratios: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Symmetric, from each error over the ratio that was estimated the day before."""
         is_past = np.arange(1, net.shape[-1]) <= self.origin_indices[:, None, None]
-        is_used, counts = (is_used := (weights[..., 1:] > 0.5) & is_past), is_used.sum(axis=-1)
+        is_used = (weights[..., 1:] > 0.5) & is_past
+        counts = is_used.sum(axis=-1)
         magnitudes = np.where(
             is_used, net[..., 1:] / np.maximum(weights[..., 1:], 0.5) / ratios[..., :-1], np.inf
         )
