@@ -1,6 +1,12 @@
-"""Temporary workspaces, and the pipeline's benchmarks in them."""
+"""Temporary workspaces, and the pipeline's benchmarks in them.
 
+As a command, it prints the CPU time of each stage of a first run on a data directory.
+"""
+
+import argparse
+import os
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +18,7 @@ from ruamel.yaml import YAML
 
 from benchmarks.measure import Cost, measure_command
 from oilcast.data.snapshot import Snapshot
-from oilcast.params import load_params
+from oilcast.params import load_params, read_yaml
 
 type Series = Mapping[str, pd.Series]
 type Row = dict[str, Any]
@@ -106,3 +112,25 @@ def _build_row(job: str, peer: str, cost: Cost, peer_cost: Cost, target: float) 
     seconds = {"seconds": cost.seconds, "peer_seconds": peer_cost.seconds}
     memory = {"megabytes": cost.megabytes, "peer_megabytes": peer_cost.megabytes}
     return {"job": job, "peer": peer, "target": target, "qualifies": True} | seconds | memory
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("data"))
+    data_directory, total_seconds = parser.parse_args().data, 0.0
+    with tempfile.TemporaryDirectory(prefix="oilcast-stages-") as directory:
+        root = create_workspace(Path(directory, "workspace"), {})
+        shutil.copytree(data_directory, root / "data", dirs_exist_ok=True)
+        for name, stage in read_yaml(root / "dvc.yaml")["stages"].items():
+            start_seconds = sum(os.times()[2:4])  # the user and system time of child processes
+            cost = measure_command(stage["cmd"].split(), root)
+            total_seconds += (cpu_seconds := sum(os.times()[2:4]) - start_seconds)
+            print(
+                f"{name}: {cpu_seconds:.1f} CPU seconds, {cost.seconds:.1f} s, {cost.megabytes:.0f} MB",
+                flush=True,
+            )
+        print(f"total: {total_seconds:.1f} CPU seconds, {measure_disk_usage(root):.0f} MB on disk")
+
+
+if __name__ == "__main__":
+    main()

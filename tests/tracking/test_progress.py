@@ -102,3 +102,15 @@ def test_backtest_streams_its_epochs_to_the_run_that_gets_its_scores(workspace_r
         == [(0, 0.1), (1, 0.2)]
     )
     assert run.data.metrics["daily/h1/crps_skill_no_change"] == pytest.approx(0, abs=1e-6)
+
+
+def test_store_failure_during_training_is_not_recorded_as_a_failed_model(workspace_root, monkeypatch):
+    def raise_error(progress):
+        raise OSError("the store is unreachable")
+
+    (workspace_root / "reporting_model.py").write_text(REPORTING_MODEL)
+    set_models(workspace_root, reporting={"class": "reporting_model.Reporting"})
+    monkeypatch.setattr(ProgressLog, "flush_if_due", raise_error)
+    with pytest.raises(OSError, match="unreachable"):
+        run_stages(workspace_root)
+    assert not (workspace_root / "outputs" / "backtests" / "reporting" / "fits.json").exists()

@@ -54,7 +54,7 @@ def track_training(store: Store, walk: WalkForward) -> Generator[None]:
         progress.record_epoch(run.info.run_id, epoch, f"fit_{year}/")
 
     with ProgressLog(store) as progress:
-        walk.on_epoch = record_epoch
+        walk.on_epoch = lambda year, epoch: progress.defer_errors(lambda: record_epoch(year, epoch))
         try:
             yield
         finally:

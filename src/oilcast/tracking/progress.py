@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from itertools import count
 from typing import TYPE_CHECKING
@@ -38,11 +38,14 @@ class ProgressLog(AbstractContextManager):
         self._buffers: dict[str, list[Metric]] = defaultdict(list)
         self._monitor: SystemMetricsMonitor | None = None
         self._flush_time = 0.0
+        self.error: Exception | None = None
 
     def __exit__(self, *_: object) -> None:
         for run_id in list(self._open_run_ids):
             self.close_run(run_id)
             self.store.client.set_terminated(run_id, "KILLED")
+        if self.error:
+            raise self.error
 
     def open_run(self, run_id: str, with_system_metrics: bool = False) -> None:
         self._open_run_ids.add(run_id)
@@ -66,6 +69,14 @@ class ProgressLog(AbstractContextManager):
         metrics = {name: {epoch.index: value} for name, value in epoch.metrics.items()}
         self._buffers[run_id] += build_metrics(rename_curves(metrics, prefix), epoch.time)
         self.flush_if_due()
+
+    def defer_errors(self, callback: Callable[[], None]) -> None:
+        """Call it, unless a call has failed. The error is raised on exit, or it would count as the fit's."""
+        try:
+            if self.error is None:
+                callback()
+        except Exception as error:
+            self.error = error
 
     def flush_if_due(self) -> None:
         if time.monotonic() < self._flush_time:

@@ -63,7 +63,8 @@ class SweepTracker(AbstractContextManager):
 
     def record_epoch(self, sweep: Sweep, number: int, epoch: Epoch) -> None:
         self._streamed_keys.add(key := f"{sweep.key}-{number}")
-        self._progress.record_epoch(self._trial_runs[key].info.run_id, epoch)
+        run_id = self._trial_runs[key].info.run_id
+        self._progress.defer_errors(lambda: self._progress.record_epoch(run_id, epoch))
 
     def finish_trial(self, sweep: Sweep, trial: Trial) -> None:
         self._open_parent_run(sweep)
