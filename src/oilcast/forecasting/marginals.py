@@ -11,11 +11,13 @@ import numpy as np
 from oilcast.features.history import History
 from oilcast.features.returns import from_log, to_log
 from oilcast.forecasting.moments import StepMoments
+from oilcast.models.curve_drift import compute_convergence, compute_curve_drift
 from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
 
 MIN_INDEPENDENT_OUTCOMES = 150  # for each span; no-change errors pad a point model's fewer forecasts
 MAX_STANDARDIZED_ERROR = 12  # so that one outlier does not set the 0.1% quantile
 PRIOR_OUTCOMES = 5
+DRIFT_KNOT_STEPS = 10  # decades of past drift are interpolated between such steps
 SQUEEZE_DAYS, LONG_RUN_FLOOR_FRACTION = 23, 0.001
 MAX_LOG_DEVIATION = 0.8  # a larger deviation widens the range in proportion, not exponentially
 
@@ -30,12 +32,19 @@ def _get_prior_quantiles() -> np.ndarray:
 class PastErrors:
     """The standardised errors of forecasts whose outcomes precede a fit's cut-off."""
 
-    def __init__(self, moments: StepMoments, training: History, model_forecast_count: int) -> None:
-        """The last `model_forecast_count` forecasts are the model's; earlier ones are no-change forecasts."""
+    def __init__(
+        self, moments: StepMoments, training: History, model_forecast_count: int, adds_curve: bool
+    ) -> None:
+        """The last `model_forecast_count` forecasts are the model's; earlier ones are no-change forecasts.
+
+        With `adds_curve`, they stop at the model's own steps, and the curve's drift is added here.
+        """
         self.moments, self.model_forecast_count = moments, model_forecast_count
         self.length = moments.variance.shape[1]
         self.rolls = training.cumulative_rolls
         self.totals = np.cumsum(training.prices - self.rolls)
+        knots = np.arange(1, self.length + 2 * DRIFT_KNOT_STEPS, DRIFT_KNOT_STEPS)
+        self.drift = compute_curve_drift(training, moments.origins, knots) if adds_curve else None
         self.shapes: dict[tuple[int, int], np.ndarray] = {}
 
     def get_shape(self, first_step: int, last_step: int) -> np.ndarray:
@@ -63,9 +72,17 @@ class PastErrors:
             last_step - first_step + 1
         )
         outcomes += self.rolls[rows]
-        errors = to_log(outcomes, floors) - to_log(
-            moments.compute_mean(origin_indices, first_step, last_step), floors
-        )
+        means = moments.compute_mean(origin_indices, first_step, last_step)
+        if self.drift is not None:
+            step = (first_step + last_step) / 2
+            knot, fraction = divmod((step - 1) / DRIFT_KNOT_STEPS, 1)
+            drift = self.drift[origin_indices, int(knot) : int(knot) + 2] @ [1 - fraction, fraction]
+            means += (
+                compute_convergence(np.array(step), moments.steps.mean.shape[1])
+                * moments.bases[origin_indices]
+                * drift
+            )
+        errors = to_log(outcomes, floors) - to_log(means, floors)
         errors = np.sort(
             (errors / moments.compute_deviation(origin_indices, first_step, last_step)).clip(
                 -MAX_STANDARDIZED_ERROR, MAX_STANDARDIZED_ERROR

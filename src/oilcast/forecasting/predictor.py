@@ -113,15 +113,14 @@ class Predictor:
         if errors is None or errors.length < length:
             rows = np.arange(min(BURN_IN_ROWS, len(training) // 10), len(training))
             if current.volatility is not None and self.model.replays:
-                past, forecast_count = self.predict_steps(training, rows, length), len(rows)
+                without = {"curve"} if self._is_extended(training) else frozenset()
+                past, forecast_count = self.predict_steps(training, rows, length, without), len(rows)
             else:
                 means = self.out_of_sample_means.iloc[:, :length].reindex(training.frame.index[rows])
                 forecast_count = int(means.notna().any(axis=1).sum())
                 past = Steps(means.fillna(0.0).to_numpy() if forecast_count else np.zeros((len(rows), 1)))
-                if self._is_extended(training):
-                    past = extend_along_curve(past, training, rows, length)
             moments = StepMoments(past, training, rows, length, limit_variance=False)
-            errors = PastErrors(moments, training, forecast_count)
+            errors = PastErrors(moments, training, forecast_count, self._is_extended(training))
             self._errors = {key: errors}
         return errors
 

@@ -11,7 +11,6 @@ from oilcast.features.curve_inputs import (
     compute_slopes,
 )
 from oilcast.features.history import History
-from oilcast.markets.forward_curve import MAX_CURVE_AGE_DAYS as MAX_CURVE_AGE_DAYS
 from oilcast.markets.forward_curve import TRANSIENT_FRACTION
 from oilcast.models.base import Steps
 from oilcast.models.location_scale import INPUT_LIMIT, Design, fit_location_scale
@@ -60,52 +59,62 @@ def fit_curve_coefficients(history: History, rows: np.ndarray, other_means: np.n
     return coefficients
 
 
+def compute_curve_drift(
+    history: History, origins: np.ndarray, steps: np.ndarray, coefficients: np.ndarray = PRIOR_COEFFICIENTS
+) -> np.ndarray:
+    """The cumulative return to each of `steps` that the curve predicts; zero for an origin without one."""
+    weights, drift = compute_curve_weights(history, origins), np.zeros((len(origins), len(steps)))
+    if not len(indices := np.flatnonzero(weights)):
+        return drift
+    by_step = np.array([np.interp(steps, LEADS, column) for column in coefficients.T])
+    basis, moves = (
+        compute(history, origins[indices]) for compute in (compute_basis_inputs, _compute_moves_since_curve)
+    )
+    reversion = TRANSIENT_FRACTION * np.expm1(-steps / REVERSION_STEPS)
+    drift[indices] = basis @ by_step[2:] + moves[:, None] * reversion
+    for chunk in np.array_split(indices, min(len(indices), 1 + drift.size // CHUNK_CELLS)):
+        drift[chunk] += by_step[1] * compute_slopes(history, origins[chunk], steps)
+    return np.multiply(drift, weights[:, None], out=drift)
+
+
 def add_curve_drift(
     means: np.ndarray, history: History, origins: np.ndarray, step_count: int, coefficients: np.ndarray
 ) -> np.ndarray:
     """`means` with the curve's drift, extended to `step_count` steps."""
-    weights = compute_curve_weights(history, origins)
+    weights, steps = compute_curve_weights(history, origins), np.arange(1, step_count + 1)
     if not (has_curve := weights > 0).any():
         return means
-    steps, indices = np.arange(1, step_count + 1), np.flatnonzero(has_curve)
-    by_step = np.array([np.interp(steps, LEADS, column) for column in coefficients.T])
     means = np.pad(means[:, :step_count], ((0, 0), (0, max(0, step_count - means.shape[1]))))
-    basis = compute_basis_inputs(history, origins[indices])
-    moves, reversion = (
-        _compute_moves_since_curve(history, origins[indices]),
-        -np.expm1(-steps / REVERSION_STEPS),
+    own_weights = 1 + weights[has_curve, None] * (np.interp(steps, LEADS, coefficients[:, 0]) - 1)
+    growth = 1 + own_weights * (np.cumprod(1 + means[has_curve], axis=1) - 1)
+    means[has_curve] = to_step_means(
+        growth + compute_curve_drift(history, origins[has_curve], steps, coefficients)
     )
-    chunk_size = max(1, CHUNK_CELLS // step_count)
-    for start in range(0, len(indices), chunk_size):
-        chunk = indices[start : start + chunk_size]
-        own_drift = np.cumprod(1 + means[chunk], axis=1) - 1
-        drift = by_step[0] * own_drift + by_step[1] * compute_slopes(history, origins[chunk], steps)
-        drift += basis[start : start + chunk_size] @ by_step[2:]
-        drift -= TRANSIENT_FRACTION * moves[start : start + chunk_size, None] * reversion
-        means[chunk] = to_step_means(1 + own_drift + weights[chunk, None] * (drift - own_drift))
     return means
 
 
 def extend_along_curve(steps: Steps, history: History, origins: np.ndarray, step_count: int) -> Steps:
-    """A model's own steps, and after them the curve's drift, with the curve as the median.
-
-    The drift that the own steps omitted is made up over as many further steps, within a month.
-    """
+    """A model's own steps, and after them the curve's drift, with the curve as the median."""
     own_count, weights = steps.mean.shape[1], compute_curve_weights(history, origins)
     if own_count >= step_count or not weights.any():
         return steps
-    curve_means = add_curve_drift(
-        np.zeros((len(origins), 1)), history, origins, step_count, PRIOR_COEFFICIENTS
+    step_numbers = np.arange(1, step_count + 1)
+    progress = compute_convergence(step_numbers, own_count)
+    drift = compute_curve_drift(history, origins, step_numbers[own_count - 1 :])
+    growth = (
+        np.prod(1 + steps.mean, axis=1, keepdims=True)
+        + drift
+        - (1 - progress[own_count - 1 :]) * drift[:, :1]
     )
-    drift = np.cumprod(1 + curve_means, axis=1) - 1
-    progress = (np.arange(1, step_count - own_count + 1) / min(own_count, MAX_CONVERGENCE_STEPS)).clip(max=1)
-    growth = np.prod(1 + steps.mean, axis=1, keepdims=True)
-    later = growth + drift[:, own_count:] - (1 - progress) * drift[:, own_count - 1 : own_count]
-    later_means = to_step_means(np.hstack([growth, later]))[:, 1:]
     own_weights = np.zeros((len(origins), 1)) if steps.median_weight is None else steps.median_weight[:, -1:]
-    shares = weights[:, None] * np.r_[np.zeros(own_count), progress[:MAX_CONVERGENCE_STEPS]]
-    median_weights = own_weights + (1 - own_weights) * shares
-    return replace(steps, mean=np.hstack([steps.mean, later_means]), median_weight=median_weights)
+    shares = weights[:, None] * progress[: own_count + MAX_CONVERGENCE_STEPS]
+    mean = np.hstack([steps.mean, to_step_means(growth)[:, 1:]])
+    return replace(steps, mean=mean, median_weight=own_weights + (1 - own_weights) * shares)
+
+
+def compute_convergence(steps: np.ndarray, own_count: int) -> np.ndarray:
+    """From 0 to 1: the drift that a model's own steps omit is made up over as many again, within a month."""
+    return ((steps - own_count) / min(own_count, MAX_CONVERGENCE_STEPS)).clip(0, 1)
 
 
 def _compute_moves_since_curve(history: History, origins: np.ndarray) -> np.ndarray:
