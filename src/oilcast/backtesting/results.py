@@ -1,6 +1,6 @@
 """What a backtest produces."""
 
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import pandas as pd
 
@@ -21,6 +21,15 @@ class FitDescription(TypedDict):
     importance: dict[str, float]
 
 
+class BacktestDescription(TypedDict):
+    """The content of fits.json."""
+
+    recipe: dict[str, object]  # the model spec
+    error: str | None
+    history: str  # its fingerprint
+    fits: list[FitDescription]
+
+
 def run_pipeline_backtest(walk: WalkForward, params: Params) -> pd.DataFrame | None:
     """The tasks and dates that params.yaml asks for; None if the market has none of those tasks."""
     samplings = list_tasks(walk.history, params)
@@ -31,7 +40,7 @@ def list_tasks(history: History, params: Params) -> list[Sampling]:
     return [sampling for sampling in list_samplings(history) if sampling in params.backtest.samplings]
 
 
-def describe_fits(walk: WalkForward, table: pd.DataFrame) -> dict[str, Any]:
+def describe_fits(walk: WalkForward, table: pd.DataFrame) -> BacktestDescription:
     fits = []
     for year in sorted(set(get_year(table["origin"]).tolist())):
         fit = walk.load_fit(year)

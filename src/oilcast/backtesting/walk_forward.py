@@ -169,7 +169,7 @@ class WalkForward:
         if year not in self._training_histories:
             known = self.history.truncate_after(get_cutoff(year))
             if not load_model_class(self.model_spec.import_path).uses_curve:
-                known = known.without_futures()
+                known = known.drop_futures()
             self._training_histories[year] = known.with_drivers(known.list_usable_drivers())
         return self._training_histories[year]
 

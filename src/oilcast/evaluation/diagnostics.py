@@ -3,7 +3,7 @@
 import datetime as dt
 import json
 import warnings
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -19,10 +19,26 @@ MAX_LAG_ORDER = 10
 GRANGER_COLUMNS = ["driver", "of", "leader", "lag", "rows", "f", "p", "p_robust"]
 
 
+type Records = list[dict[str, str | float | None]]
+
+
+class Diagnostics(TypedDict):
+    """Plain values for JSON."""
+
+    first: str
+    last: str
+    left_out: list[str]  # drivers that are too short or constant
+    statistics: Records
+    correlations: Records
+    stationarity: Records
+    granger: Records
+    lag_order: Records
+
+
 def diagnose_market(
     history: History, start: dt.date | None = None, end: dt.date | None = None
-) -> dict[str, Any]:
-    """Plain values for JSON. The tests use the models' inputs: clipped returns, and drivers as published."""
+) -> Diagnostics:
+    """The tests use the models' inputs: clipped returns, and drivers as published."""
     market, span = history.market, slice(*(date and pd.Timestamp(date) for date in (start, end)))
     frame = history.frame.iloc[1:].loc[span]
     if len(frame) < MIN_ROWS:
@@ -36,22 +52,20 @@ def diagnose_market(
     series = pd.concat([market_series, drivers], axis=1)
     # A driver that stopped would leave the others no common dates.
     active_inputs = inputs.loc[:, inputs.iloc[-MIN_ROWS:].notna().any()]
-    tables = {
-        "statistics": compute_moments(series),
-        "correlations": inputs.corr(min_periods=MIN_ROWS).rename_axis("series name").reset_index(),
-        "stationarity": run_adf_tests(series),
-        "granger": run_granger_tests(inputs, market),
-        "lag_order": compute_lag_criteria(active_inputs),
-    }
-    return {
-        "first": str(frame.index[0].date()),
-        "last": str(frame.index[-1].date()),
-        "left_out": [name for name in history.drivers if name not in drivers],
-        **{
-            name: json.loads(table.to_json(orient="records", double_precision=8))
-            for name, table in tables.items()
-        },
-    }
+    return Diagnostics(
+        first=str(frame.index[0].date()),
+        last=str(frame.index[-1].date()),
+        left_out=[name for name in history.drivers.columns if name not in drivers],
+        statistics=_to_records(compute_moments(series)),
+        correlations=_to_records(inputs.corr(min_periods=MIN_ROWS).rename_axis("series name").reset_index()),
+        stationarity=_to_records(run_adf_tests(series)),
+        granger=_to_records(run_granger_tests(inputs, market)),
+        lag_order=_to_records(compute_lag_criteria(active_inputs)),
+    )
+
+
+def _to_records(table: pd.DataFrame) -> Records:
+    return json.loads(table.to_json(orient="records", double_precision=8))
 
 
 def compute_moments(frame: pd.DataFrame) -> pd.DataFrame:

@@ -9,20 +9,14 @@ def compute_direction_scores(
     change: np.ndarray, predicted_change: np.ndarray, probability_up: np.ndarray
 ) -> dict[str, float]:
     """A forecast of no change predicts no class, so it counts in the AUC alone."""
-    from sklearn import metrics
-
     actual, predicted = _get_class_labels(change, predicted_change)
-    scores = dict.fromkeys(("accuracy", "precision", "recall", "f1"), math.nan)
-    counts = [0, 0, 0, 0]
-    if len(actual):
-        counts = metrics.confusion_matrix(actual, predicted, labels=[False, True]).ravel().tolist()
-        rates = metrics.precision_recall_fscore_support(
-            actual, predicted, average="binary", zero_division=np.nan
-        )
-        scores = dict(zip(scores, (np.mean(actual == predicted), *rates[:3]), strict=True))
-    true_down, false_up, false_down, true_up = counts
+    true_down, false_up, false_down, true_up = np.bincount(2 * actual + predicted, minlength=4).tolist()
     false_positive_rates, true_positive_rates = compute_roc_curve(change, probability_up)
-    return scores | {
+    return {
+        "accuracy": (true_up + true_down) / (len(actual) or math.nan),
+        "precision": true_up / (true_up + false_up or math.nan),
+        "recall": true_up / (true_up + false_down or math.nan),
+        "f1": 2 * true_up / (2 * true_up + false_up + false_down or math.nan),
         "auc": float(np.trapezoid(true_positive_rates, false_positive_rates)),
         "true_up": true_up,
         "false_up": false_up,

@@ -182,12 +182,6 @@ def build_features(frame: pd.DataFrame, drivers: pd.DataFrame, params: FeaturePa
     return _build_table(columns, returns.index)
 
 
-def get_nowcast(market: str, snapshot: Snapshot, params: Params) -> pd.Series:
-    """The market's estimated prices after its last published one; empty if nothing is newer."""
-    nowcast = estimate_nowcast(market, snapshot, params.get_series(market))
-    return nowcast.prices if nowcast else snapshot[market].iloc[:0]
-
-
 def _get_curve_market(market: str, snapshot: Snapshot, entry: SeriesParams) -> str | None:
     if entry.front_month:
         return None

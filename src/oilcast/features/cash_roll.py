@@ -21,7 +21,7 @@ def estimate_cash_roll(
     The offset is the fraction of the spread by which spot differed on the same day of recent rolls.
     """
     dates = to_days(levels.index)
-    rows, ages = matrix.find_rows(dates)
+    rows, ages = matrix.find_asof_rows(dates)
     day_counts = np.busday_count(matrix.curve.get_expiries(matrix.prompt_months[rows] - MONTH), dates)
     is_rolling = (ages == 0) & (day_counts <= ROLL_DAYS)
     spreads = is_rolling * matrix.expiry_spreads[rows]

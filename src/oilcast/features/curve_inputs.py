@@ -16,9 +16,9 @@ FEATURE_STEPS = np.array([5, 21, 126])
 
 def compute_curve_weights(history: History, origins: np.ndarray) -> np.ndarray:
     """1 for a current curve, decaying to 0 after it stops."""
-    if history.forward_curve.matrix is None or history.frequency != "daily":
+    if history.frequency != "daily":
         return np.zeros(len(origins))
-    _, ages = history.forward_curve.matrix.find_rows(history.dates[origins])
+    ages = history.forward_curve.get_ages(history.dates[origins])
     weights = 0.5 ** (np.maximum(ages - MAX_CURVE_AGE_DAYS, 0) / FADE_HALF_LIFE)
     return np.where(weights < MIN_WEIGHT, 0.0, weights)
 
@@ -36,7 +36,7 @@ def compute_slopes(history: History, origins: np.ndarray, steps: np.ndarray) -> 
     matrix = history.forward_curve.matrix
     assert matrix is not None
     dates = history.dates[origins]
-    rows = matrix.find_rows(dates)[0][:, None]
+    rows = matrix.find_asof_rows(dates)[0][:, None]
     later = matrix.get_implied_prices(rows, get_step_dates(history, origins, steps))
     changes = later - matrix.get_implied_prices(rows, dates[:, None])
     return changes * (history.curve_ratios[origins] / history.bases[origins])[:, None]

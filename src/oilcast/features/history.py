@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oilcast.features.forward import ForwardPrices, get_forward_prices
 from oilcast.features.returns import compute_base
 from oilcast.markets.calendars import Calendar
 from oilcast.markets.curves import Curve
@@ -93,10 +92,6 @@ class History:
         return self.frame["nowcast_error"].to_numpy()
 
     @cached_property
-    def forward_prices(self) -> ForwardPrices | None:
-        return (get_forward_prices(self.curve) or None) if self.curve else None
-
-    @cached_property
     def forward_curve(self) -> ForwardCurve:
         is_followed = self.curve_market not in (None, self.market)
         front_month = None if self.front_month is None else self.front_month.dropna()
@@ -135,7 +130,7 @@ class History:
         nowcast_count = max(0, row_count - self.observed_count)
         return replace(self, **tables, curve=curve, nowcast_count=nowcast_count, front_month=front_month)
 
-    def without_futures(self) -> History:
+    def drop_futures(self) -> History:
         if self.curve is None and self.front_month is None:
             return self
         return replace(self, curve=None, front_month=None)

@@ -2,10 +2,10 @@
 
 import io
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import NotRequired, Protocol, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,20 @@ from oilcast.runtime.fingerprint import hash_forecasting_code
 
 FORMAT = 2
 MANIFEST = "oilcast.json"
+
+
+class Manifest(TypedDict):
+    """The content of MANIFEST, without its checksum."""
+
+    format: int
+    code: str
+    recipe: dict[str, object]  # the model spec
+    sampling: Sampling
+    frequency: Sampling
+    additive: NotRequired[bool]
+    cutoff: str
+    drivers: Sequence[str]
+    files: dict[str, str]  # each file's hash
 
 
 class DamagedModelError(OilcastError):
@@ -96,7 +110,7 @@ class ModelArtifact:
         }
         for name, content in files.items():
             write_atomic(directory / name, content)
-        manifest = {
+        manifest: Manifest = {
             "format": FORMAT,
             "code": hash_forecasting_code(),
             "recipe": predictor.model_spec.model_dump(mode="json"),
@@ -107,7 +121,7 @@ class ModelArtifact:
             "drivers": predictor.drivers,
             "files": {name: hash_values(content) for name, content in files.items()},
         }
-        write_json(directory / MANIFEST, manifest | {"checksum": hash_values(manifest)})
+        write_json(directory / MANIFEST, {**manifest, "checksum": hash_values(manifest)})
 
     @classmethod
     def read(
@@ -137,7 +151,7 @@ class ModelArtifact:
         )
 
 
-def read_verified_files(directory: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
+def read_verified_files(directory: Path) -> tuple[Manifest, dict[str, bytes]]:
     """The manifest, and the files that it lists."""
     try:
         manifest = json.loads((directory / MANIFEST).read_bytes())

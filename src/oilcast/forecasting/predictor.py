@@ -100,7 +100,7 @@ class Predictor:
 
     def _select_inputs(self, history: History) -> History:
         if not self.model.uses_curve:
-            history = history.without_futures()
+            history = history.drop_futures()
         return history.with_drivers(self.drivers)
 
     def _get_past_errors(self, history: History, current: Steps, length: int) -> PastErrors:

@@ -174,7 +174,7 @@ class ModelSpec(Strict):
         if not model_class.uses_features:
             history = replace(history, features=history.features[[]])
         if not self.depends_on_curve:
-            history = history.without_futures()
+            history = history.drop_futures()
         return history.with_drivers(self.drivers)
 
 

@@ -22,7 +22,6 @@ TARGET_LABELS = {
 }
 TASK_COLUMNS = ["market", "sampling"]
 QUANTILE_COLUMNS = [f"q{level:g}" for level in LEVELS]
-DATE_COLUMNS = ("origin", "target", "observed_date")
 COLUMNS = [*TASK_COLUMNS, "model", "origin", "target", "horizon", "last", "mean", *QUANTILE_COLUMNS, "actual"]
 
 # A table, or its columns by name: a DataFrame of a few rows takes longer to build than their forecast.
@@ -37,10 +36,4 @@ def to_parquet(table: pd.DataFrame) -> bytes:
     # Quantiles do not repeat or compress, and trying costs most of the time.
     return table.to_parquet(
         index=False, compression=None, use_dictionary=TASK_COLUMNS, write_statistics=False
-    )
-
-
-def with_iso_dates(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(
-        **{name: table[name].dt.strftime("%Y-%m-%d") for name in DATE_COLUMNS if name in table}
     )

@@ -121,7 +121,7 @@ def _compute_moves_since_curve(history: History, origins: np.ndarray) -> np.ndar
     """The return of spot since the newest settlement: zero, unless the curve is older than the origin."""
     matrix = history.forward_curve.matrix
     assert matrix is not None
-    curve_dates = matrix.dates[matrix.find_rows(history.dates[origins])[0]]
+    curve_dates = matrix.dates[matrix.find_asof_rows(history.dates[origins])[0]]
     rows = (np.searchsorted(history.dates, curve_dates, side="right") - 1).clip(0)
     return (history.prices[origins] - history.prices[rows]) / history.bases[origins]
 

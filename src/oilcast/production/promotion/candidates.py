@@ -3,7 +3,6 @@
 import datetime as dt
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from oilcast.context import Context
 from oilcast.errors import FitError, OilcastError
 from oilcast.features.builder import build_history
 from oilcast.features.curve_inputs import compute_curve_weights
-from oilcast.forecasting.artifact import DamagedModelError, ModelArtifact, read_verified_files
+from oilcast.forecasting.artifact import DamagedModelError, Manifest, ModelArtifact, read_verified_files
 from oilcast.forecasting.specification import NO_FEATURES, ModelSpec
 from oilcast.markets.periods import SAMPLINGS, infer_frequency
 from oilcast.params import Params
@@ -229,7 +228,7 @@ class CandidateSet:
         return dt.date(max(sweep.folds), 12, 31) if sweep and sweep.is_tuned else None
 
 
-def read_manifest(registry: Registry, version: Version) -> dict[str, Any] | None:
+def read_manifest(registry: Registry, version: Version) -> Manifest | None:
     """None if any of the version's files is corrupt or missing."""
     try:
         return read_verified_files(registry.get_model_directory(version) / ARTIFACT_PATH)[0]
