@@ -5,7 +5,7 @@ import datetime as dt
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -47,7 +47,7 @@ class MarketBenchmark:
         names = snapshot if drivers is None else [self.market, *drivers]
         model_spec = ModelSpec.from_params(model, self.market, names, self.context.params)
         history = model_spec.build_history(snapshot)
-        return WalkForward(model_spec, history if curve else replace(history, curve=None), self.context.cache)
+        return WalkForward(model_spec, history if curve else history.drop_futures(), self.context.cache)
 
     def run_backtest(self, walk: WalkForward, *selection: list, every_origin: bool = False) -> pd.DataFrame:
         """`selection` is the samplings and the horizons; by default, all."""
@@ -75,7 +75,7 @@ class MarketBenchmark:
         ).reset_index()
 
     def measure_real_time(self) -> pd.DataFrame:
-        """Tomorrow's price and the running week and month, from every trading day and by its weekday."""
+        """Tomorrow's price and the running week and month, from all origins, by weekday and by year."""
         walk, span = self.create_walk("ensemble"), (self.options.real_time_start, self.options.end)
         samplings = list_samplings(walk.history)
         table = backtest_real_time(
@@ -91,9 +91,10 @@ class MarketBenchmark:
         rows = _score_rows(table).merge(
             same_day[["sampling", "origin"]].assign(same_day_crps=crps(same_day)), validate="1:1"
         )
-        weekdays = rows.pop("origin").dt.strftime("%w %a")
-        rows = pd.concat([rows.assign(weekday="all"), rows.assign(weekday=weekdays)])
-        return rows.groupby(["sampling", "weekday"]).mean().reset_index()
+        origins = rows.pop("origin").dt
+        groups = ("all", origins.strftime("%w %a"), origins.strftime("%Y"))
+        rows = pd.concat([rows.assign(origins=group) for group in groups])
+        return rows.groupby(["sampling", "origins"]).mean().reset_index()
 
     def measure_value_at_risk(self) -> pd.DataFrame:
         """One step ahead at 1% and 5% in both tails, with Holm's correction over the eight tests."""
@@ -132,15 +133,18 @@ class MarketBenchmark:
         return scores.assign(width_80=table["q0.9"] - table["q0.1"]).groupby(parts).mean().reset_index()
 
     def measure_models(self) -> pd.DataFrame:
-        """Every built-in model and the peer, untuned, one step ahead."""
+        """Every built-in model and the peer, untuned, one step and 12 months ahead."""
         board = leaderboard(pd.concat(self._iter_model_forecasts(), ignore_index=True))
-        return board[["sampling", "model", "p_better_garch"]].assign(ratio=1 - board["crps_skill_garch"])
+        return board[["sampling", "horizon", "model", "p_better_garch"]].assign(
+            ratio=1 - board["crps_skill_garch"]
+        )
 
     def _iter_model_forecasts(self) -> Iterator[pd.DataFrame]:
         for model in self.options.models:
             try:
                 walk = self.create_walk(model)
                 yield self.run_backtest(walk, list_samplings(walk.history), [1])
+                yield self.run_backtest(walk, ["monthly"], [12])
             except FitError as error:
                 print_note(f"Skipped: {error}")
         if self.options.peer_python.exists():
@@ -205,7 +209,7 @@ def main() -> None:
         table = table.set_index("market").reset_index()
         write_atomic(context.require_workspace().outputs / "bench" / f"{name}.csv", table.to_csv(index=False))
         print(
-            f"{name}\n{table.to_string(index=False, float_format='{:.3f}'.format, na_rep='')}\n", flush=True
+            f"{name}\n{table.to_string(index=False, float_format='{:.4f}'.format, na_rep='')}\n", flush=True
         )
 
 
