@@ -178,8 +178,8 @@ def test_trials_and_jobs_read_files_relative_to_the_working_directory(cluster, t
 
     monkeypatch.chdir(tmp_path)
     Path("0.9.txt").write_text("3")
-    ((found, missing),) = run_searches([make_search(read_loss, 2, {"x": ["absent"]})], cluster)
-    assert found["loss"] == 3 and "FileNotFoundError" in missing["error"] and "absent.txt" in missing["error"]
+    ((present, missing),) = run_searches([make_search(read_loss, 2, {"x": ["absent"]})], cluster)
+    assert present["loss"] == 3 and "FileNotFoundError" in missing["error"] and "absent.txt" in missing["error"]
     assert list(cluster.run_jobs([Path("0.9.txt").read_text])) == ["3"]
 
 
