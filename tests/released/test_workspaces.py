@@ -156,7 +156,8 @@ def test_curve_vintages_and_archived_inputs_are_readable(released_root, tmp_path
     assert len(context.snapshot.curves["brent"].dates) == 488
     revised_date = "2014-11-05"
     assert context.snapshot["ovx"][revised_date] == 22.62
-    assert context.snapshot.as_of(dt.date(2014, 11, 13), context.params)["ovx"][revised_date] == 22.87
+    vintages = context.snapshot.vintages["ovx"]
+    assert vintages.loc[vintages["date"] == revised_date, "value"].tolist() == [22.62, 22.87]
     api.restore(tmp_path / "restored")
     assert len(api.forecast(data=tmp_path / "restored" / "data", model="garch", sampling="daily")) == 4
 
