@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from oilcast.errors import OilcastError
 from oilcast.forecasting.cache import Cache
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from oilcast.backtesting.sweeps import Sweep
+    from oilcast.backtesting.results import BacktestDescription
+    from oilcast.backtesting.sweeps import Settings, Sweep
     from oilcast.features.history import History
 
 
@@ -65,8 +66,8 @@ class Outputs:
         """The concatenated forecast tables of the models in params.yaml."""
         return read_tables(self.list_backtest_files(market, model))
 
-    def read_fits(self) -> dict[str, dict[str, Any]]:
-        """By model and market: `recipe`, `error`, and `fits` with each year's drivers and curves."""
+    def read_fits(self) -> dict[str, dict[str, BacktestDescription]]:
+        """By model and market."""
         return {
             name: read_json(require_output(self.get_backtest_directory(name) / "fits.json"))
             for name in self.params.models
@@ -135,7 +136,7 @@ def read_tables(files: Iterable[Path]) -> pd.DataFrame:
     return _cast_quantiles(pa.concat_tables(tables, promote_options="permissive"), pa.float64()).to_pandas()
 
 
-def get_best_settings(outputs: Outputs, model: str, market: str) -> dict[str, Any]:
+def get_best_settings(outputs: Outputs, model: str, market: str) -> Settings:
     sweep = outputs.read_sweeps().get(model, {}).get(market)
     return sweep.best if sweep else {}
 

@@ -6,13 +6,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow.parquet as pq
 
 from oilcast.backtesting.outputs import Outputs, encode_table, get_best_settings, read_tables
-from oilcast.backtesting.results import describe_fits, list_tasks
+from oilcast.backtesting.results import BacktestDescription, FitDescription, describe_fits, list_tasks
 from oilcast.backtesting.walk_forward import WalkForward, get_year
 from oilcast.context import Context
 from oilcast.errors import FitError
@@ -111,17 +110,18 @@ def _update_tables(walk: WalkForward, targets: pd.DataFrame, directory: Path) ->
 
 
 def _describe_fits(
-    walk: WalkForward, tables: dict[int, YearTable], previous_fits: dict[str, Any]
-) -> dict[str, Any]:
+    walk: WalkForward, tables: dict[int, YearTable], previous_fits: dict[str, FitDescription]
+) -> BacktestDescription:
     """Loads only the fits that the previous fits.json does not describe."""
     keys = {year: walk.get_fit_key(year) for year in tables}
     new_rows = [table.targets.head(0 if keys[year] in previous_fits else 1) for year, table in tables.items()]
     description = describe_fits(walk, pd.concat(new_rows))
     fits = previous_fits | {fit["key"]: fit for fit in description["fits"]}
-    return description | {"fits": [fits[key] | {"year": year} for year, key in keys.items()]}
+    description["fits"] = [{**fits[key], "year": year} for year, key in keys.items()]
+    return description
 
 
-def _read_previous_fits(directory: Path) -> dict[str, Any]:
+def _read_previous_fits(directory: Path) -> dict[str, FitDescription]:
     with suppress(OSError, ValueError):
         descriptions = read_json(directory / "fits.json").values()
         return {fit["key"]: fit for description in descriptions for fit in description["fits"]}

@@ -10,7 +10,7 @@ from oilcast.backtesting.outputs import Outputs
 from oilcast.context import Context
 from oilcast.errors import OilcastError
 from oilcast.evaluation import breakdown
-from oilcast.evaluation.diagnostics import MIN_ROWS, diagnose_market
+from oilcast.evaluation.diagnostics import MIN_ROWS, Diagnostics, diagnose_market
 from oilcast.features.history import History
 from oilcast.production.promotion.evidence import (
     StoredBacktests,
@@ -64,7 +64,7 @@ def save_diagnostics(context: Context) -> None:
     """Uses data through the last complete month, so that a new day finds the result in the cache."""
     outputs = Outputs(context.require_workspace())
 
-    def load_diagnostics(history: History) -> dict[str, Any]:
+    def load_diagnostics(history: History) -> Diagnostics:
         complete = history.truncate_after(get_last_month_end(history.dates[-1]))
         history = complete if len(complete) > MIN_ROWS else history
         values = history.frame[["return", "clipped"]].join(history.drivers.add_prefix("driver ")).to_numpy()

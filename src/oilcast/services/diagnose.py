@@ -4,11 +4,10 @@ import datetime as dt
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from oilcast.context import Context
 from oilcast.errors import ShortHistoryError
-from oilcast.evaluation.diagnostics import diagnose_market
+from oilcast.evaluation.diagnostics import Diagnostics, diagnose_market
 from oilcast.features.builder import build_all_histories, build_history, select_series_params
 from oilcast.features.history import History
 from oilcast.runtime.console import print_note
@@ -18,7 +17,7 @@ from oilcast.runtime.console import print_note
 class Diagnosis:
     """Both fields are by market."""
 
-    diagnostics: dict[str, dict[str, Any]] = field(default_factory=dict)  # as in diagnostics.json
+    diagnostics: dict[str, Diagnostics] = field(default_factory=dict)  # as in diagnostics.json
     data_ends: dict[str, dt.date] = field(default_factory=dict)
 
 
@@ -34,9 +33,7 @@ def diagnose_data(
     return diagnose_histories(histories, partial(diagnose_market, start=start, end=end))
 
 
-def diagnose_histories(
-    histories: Iterable[History], diagnose: Callable[[History], dict[str, Any]]
-) -> Diagnosis:
+def diagnose_histories(histories: Iterable[History], diagnose: Callable[[History], Diagnostics]) -> Diagnosis:
     """A market that is too short is skipped with a note, unless all are."""
     result, errors = Diagnosis(), []
     for history in histories:

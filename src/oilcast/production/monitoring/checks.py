@@ -40,7 +40,7 @@ class CheckResult:
     market: str = "all"  # or the series or book that was checked
 
 
-def to_status(is_alarm: Any) -> Status:
+def to_status(is_alarm: object) -> Status:
     return "alarm" if is_alarm else "ok"
 
 
@@ -203,7 +203,9 @@ def check_drift(history: History, cutoff: np.datetime64, drivers: Sequence[str])
     return CheckResult("drift", "ok", "inputs are within the training range")
 
 
-def _get_next_release(dates: np.ndarray, calendar: Calendar, release: str) -> tuple[Any, Any]:
+def _get_next_release(
+    dates: np.ndarray, calendar: Calendar, release: str
+) -> tuple[np.datetime64, np.datetime64]:
     """The release date of the value that follows `dates`, and the last date on which it is not overdue."""
     release_date = get_release_dates(calendar.add_steps(dates[-1:], 1), release)[0]
     business_days = get_business_days(calendar.holidays)

@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 
 from oilcast.backtesting.outputs import Outputs, encode_table, get_best_settings
-from oilcast.backtesting.results import describe_fits
+from oilcast.backtesting.results import BacktestDescription, describe_fits
 from oilcast.backtesting.walk_forward import WalkForward
 from oilcast.context import Context
 from oilcast.evaluation.run_metrics import compute_run_metrics
@@ -34,7 +34,7 @@ class PipelineBacktest:
     """One entry of a backtest stage's fits.json, and its MLflow run."""
 
     spec: ModelSpec
-    metadata: Mapping[str, Any]
+    metadata: BacktestDescription
     key: str  # identifies the run
     run_id: str = ""
 
@@ -60,7 +60,7 @@ def publish_runs(context: Context, store: Store | None = None) -> list[PipelineB
             publish_sweep(store, sweep, render_sweep_plots, read_history)
     backtests = []
     entries = [metadata for markets in outputs.read_fits().values() for metadata in markets.values()]
-    for metadata in sorted(entries, key=lambda metadata: metadata["recipe"]["market"]):
+    for metadata in sorted(entries, key=lambda entry: str(entry["recipe"]["market"])):
         fit_keys = [fit["key"] for fit in metadata["fits"]]
         key = hash_values(metadata["recipe"], fit_keys, context.params.backtest.model_dump(mode="json"))
         backtest = PipelineBacktest(model_spec := ModelSpec.model_validate(metadata["recipe"]), metadata, key)
@@ -113,7 +113,7 @@ def _read_benchmarks(outputs: Outputs, market: str) -> dict[str, pd.DataFrame]:
 def _log_run(
     store: Store,
     run: BacktestRun,
-    metadata: Mapping[str, Any],
+    metadata: BacktestDescription,
     table: pd.DataFrame,
     benchmarks: Mapping[str, pd.DataFrame],
 ) -> str:
