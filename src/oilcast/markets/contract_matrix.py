@@ -49,8 +49,6 @@ class ContractMatrix:
         rows = np.searchsorted(self.dates, dates, side="right") - 1
         return rows.clip(0), np.where(rows < 0, np.inf, np.busday_count(self.dates[rows] + DAY, dates + DAY))
 
-    find_rows = find_asof_rows
-
     def get_contract_prices(self, rows: np.ndarray, months: np.ndarray) -> np.ndarray:
         return self._get_prices(rows, months.astype(int) - self.prompt_months.astype(int)[rows])
 

@@ -120,7 +120,7 @@ class MarketState:
         """From the curves, the user's quotes and the shifts."""
         shape = (len(underlyings), MAX_TRADE_MONTH_DAYS)
         dates, weights, prices = np.full(shape, self.date), np.zeros(shape), np.zeros(shape)
-        averages, floors, factors = np.zeros((3, len(underlyings)))
+        averages, floors, factors, quoted_bases = np.zeros((4, len(underlyings)))
         for (market, kind, basis), indices in group_underlyings(underlyings).items():
             months = np.array([underlyings[index].month or self.date for index in indices], "datetime64[M]")
             fixings = self._list_fixings(market, kind, months)
@@ -130,10 +130,12 @@ class MarketState:
             dates[indices, columns], weights[indices, columns] = fixings.dates, fixings.weights
             prices[indices, columns] = np.nan_to_num(fixings.prices + (offsets + bases)[:, None])
             averages[indices] = fixings.averages + offsets * fixings.weights.sum(axis=1) + bases
-            factors[indices] = self.get_shift_factor(market)
+            factors[indices], quoted_bases[indices] = self.get_shift_factor(market), bases
             if kind != "quote":
                 floors[indices] = self.data.get_market(market).get_floors(np.array(self.date))
-        forwards = ForwardPrices(self.date, averages, dates, weights, prices, np.nan_to_num(floors))
+        forwards = ForwardPrices(
+            self.date, averages, dates, weights, prices, np.nan_to_num(floors), factors * quoted_bases
+        )
         return forwards.move_prices((factors - 1)[:, None] * prices)
 
     def compute_volatilities(

@@ -31,6 +31,7 @@ class ForwardPrices:
     weights: np.ndarray  # the fixing's share of the average; 0 if it is known
     prices: np.ndarray
     floors: np.ndarray  # a volatility applies to the absolute price, or to this if it is larger
+    quoted_bases: np.ndarray  # the part of each of `prices` that is a quoted basis, which no market moves
 
     @property
     def unknown_fractions(self) -> np.ndarray:
