@@ -3,8 +3,8 @@ seed: 42
 
 # One entry for each file in data/. Series that are absent are skipped.
 # role: market, driver or both. lag: days until a value is published. stale: days it then stays in use.
-# Known markets (wti, brent, jet, diesel, gasoline, heating_oil, propane) need no entry for their unit,
-# calendar, release schedule or futures. data/MARKET_curve.* holds a market's futures.
+# Known markets (wti, brent, jet, diesel, gasoline, heating_oil, propane, gas) need no entry, nor do
+# usd_rate and eurusd, which discount and convert. data/MARKET_curve.* holds a market's futures.
 series:
   wti: {role: both, calendar: us}
   brent: {role: both, calendar: uk}
@@ -26,6 +26,7 @@ features:
   windows: [5, 10, 20]   # rolling mean, deviation and mean absolute return
   driver_lags: 1
   interactions: []       # drivers to multiply by the absolute return
+  curve: false           # the futures curve's slopes and basis
   drivers: null          # null: all that are present, the other market included
 
 backtest:
@@ -60,6 +61,7 @@ compute:
 
 gate:
   significance: 0.05
+  max_loss: 0.03         # the most that a candidate may lose at any horizon
   coverage: {0.8: 0.05, 0.95: 0.025}   # central range: tolerance of its one-step coverage
 
 monitor:
