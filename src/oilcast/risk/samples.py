@@ -8,10 +8,8 @@ import numpy as np
 from oilcast.features.returns import compute_base
 from oilcast.markets.forward_curve import ROLL_WEIGHTS
 from oilcast.markets.periods import DAY, MONTH, to_days
-from oilcast.risk.valuation.book_legs import Legs
+from oilcast.risk.valuation import Legs, MarketState, compute_cash_flows
 from oilcast.risk.valuation.market_data import get_latest
-from oilcast.risk.valuation.pricing import compute_cash_flows
-from oilcast.risk.valuation.state import MarketState
 from oilcast.risk.valuation.underlyings import ForwardPrices, Underlying, UnderlyingKind, group_underlyings
 from oilcast.simulation.factors import Factor, compute_rank_weights, compute_spot_weights
 from oilcast.simulation.market_samples import MarketSamples, interpolate_dates

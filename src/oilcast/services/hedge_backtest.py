@@ -136,7 +136,7 @@ def _replay_origin(
         )
     except OilcastError:
         trades[replay.OPTIMISED], is_feasible = [], False
-    samples, outcomes = problem.samples, present.at(state.date)
+    samples, outcomes = problem.samples, present.with_date(state.date)
     later = {replay.LAYERED: replay.list_later_layers(months, trades[replay.LAYERED], policy, outcomes)}
     all_trades = {method: [*positions, *later.get(method, ())] for method, positions in trades.items()}
     peaks, records = replay.compute_peak_collateral(all_trades, problem.thresholds, outcomes), []

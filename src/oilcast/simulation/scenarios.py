@@ -19,6 +19,7 @@ from oilcast.simulation.dependence import estimate_dependence, get_days_per_step
 from oilcast.simulation.factors import (
     SPOT,
     Factor,
+    MarketModel,
     Models,
     compute_rank_weights,
     compute_spot_weights,
@@ -143,7 +144,7 @@ def compute_log_shifts(
     """Each factor's expected change on the scale of `to_log`, given that all scenarios apply now."""
     markets = list_required_markets(markets, scenarios)
     given = {scenario.market: _compute_log_change(scenario, models) for scenario in scenarios}
-    log_shifts = _estimate_factor_shifts(models, markets, given, days)
+    log_shifts = estimate_factor_shifts(models, markets, given, days)
     _validate_implied_prices(models, markets, scenarios, log_shifts)
     return log_shifts
 
@@ -162,14 +163,14 @@ def compute_shift_schedule(
     scenario_dates = np.array([scenario.date for scenario in dated], "datetime64[D]").clip(origin + DAY)
     dates = np.unique(scenario_dates)
     days = max(int(np.busday_count(origin, dates[-1])), SHOCK_DAYS)
-    factors, covariances = _estimate_covariances(models, markets, days)
+    factors, covariances = _estimate_covariances(models, markets, [s.market for s in dated], days)
     indices = [factors.index(Factor(scenario.market)) for scenario in dated]
     times = (scenario_dates - origin) / DAY
     residuals = [_compute_log_change(s, models) - shocks[Factor(s.market)] for s in dated]
-    kernel = covariances[np.ix_(indices, indices)] * np.minimum.outer(times, times)
+    kernel = covariances[indices] * np.minimum.outer(times, times)
     weights, log_shifts = np.linalg.solve(kernel, residuals), [shocks]
     for time in (dates - origin) / DAY:
-        changes = covariances[:, indices] * np.minimum(times, time) @ weights
+        changes = covariances * np.minimum(times, time) @ weights
         log_shifts.append({f: shocks[f] + float(change) for f, change in zip(factors, changes, strict=True)})
         _validate_implied_prices(models, markets, scenarios, log_shifts[-1])
     return ShiftSchedule(np.r_[origin, dates], log_shifts)
@@ -193,43 +194,48 @@ def _validate_implied_prices(
             )
 
 
-def _estimate_factor_shifts(
+def estimate_factor_shifts(
     models: Models, markets: Iterable[str], spot_shifts: Mapping[str, float], days: float
 ) -> dict[Factor, float]:
     """Each factor's expected shift over `days`, given those of some markets' spot prices."""
-    factors, covariances = _estimate_covariances(models, markets, days)
+    factors, columns = _estimate_covariances(models, markets, list(spot_shifts), days)
     indices = [factors.index(Factor(market)) for market in spot_shifts]
-    columns = covariances[:, indices]
     shifts = columns @ np.linalg.solve(columns[indices], list(spot_shifts.values()))
     return dict(zip(factors, shifts.tolist(), strict=True))
 
 
 def _estimate_covariances(
-    models: Models, markets: Iterable[str], days: float
+    models: Models, markets: Iterable[str], given_markets: Sequence[str], days: float
 ) -> tuple[list[Factor], np.ndarray]:
-    histories = {market: models[market].history for market in markets}
-    origin = get_joint_origin(histories.values())
-    factors = list_market_factors(histories)
-    dependence = estimate_dependence(models, factors, np.array([origin]), days)
-    deviations = {}
-    for market, history in histories.items():
-        steps = min(days, 252) / get_days_per_step(history.frequency)
-        marginals = forecast_marginals(
-            models[market], np.array([len(history) - 1]), np.array([np.ceil(steps)], int)
+    """Each factor's covariance with the spot price of each of `given_markets`.
+
+    Markets are estimated one at a time, so that none depends on which others are in a book.
+    """
+    factors = list_market_factors(markets := list(markets))
+    if not given_markets:
+        return factors, np.zeros((len(factors), 0))
+    deviations, blocks = {market: _forecast_deviation(models[market], days) for market in markets}, []
+    for market in markets:
+        own_factors, history = list_market_factors([market]), models[market].history
+        joint = list(dict.fromkeys([*own_factors, *map(Factor, given_markets)]))
+        origin = get_joint_origin(models[name].history for name in (market, *given_markets))
+        covariances = estimate_dependence(models, joint, np.array([origin]), days).get_covariances(
+            days, deviations
         )
-        deviations[market] = (
-            marginals.mean_deviations[0]
-            * np.sqrt(steps / np.ceil(steps))
-            / compute_base(marginals.means[0], history.floors[-1])
-        )
-    # The priors describe the curves of commodities. A spread without a curve moves in parallel.
-    flat = {
-        name
-        for name, history in histories.items()
-        if history.additive_since is not None and not history.curve
-    }
-    rows = [factors.index(Factor(factor.market) if factor.market in flat else factor) for factor in factors]
-    return factors, dependence.get_covariances(days, deviations)[np.ix_(rows, rows)]
+        # The priors describe the curves of commodities. A spread without a curve moves in parallel.
+        is_flat = history.additive_since is not None and not history.curve
+        rows = [0 if is_flat else index for index in range(len(own_factors))]
+        blocks.append(covariances[np.ix_(rows, [joint.index(Factor(name)) for name in given_markets])])
+    return factors, np.vstack(blocks)
+
+
+def _forecast_deviation(model: MarketModel, days: float) -> float:
+    """The mean absolute return over `days`."""
+    history = model.history
+    steps = min(days, 252) / get_days_per_step(history.frequency)
+    marginals = forecast_marginals(model, np.array([len(history) - 1]), np.array([np.ceil(steps)], int))
+    deviation = marginals.mean_deviations[0] * np.sqrt(steps / np.ceil(steps))
+    return float(deviation / compute_base(marginals.means[0], history.floors[-1]))
 
 
 def shift_prices(prices: np.ndarray, log_shifts: np.ndarray | float, floor: float) -> np.ndarray:
@@ -276,7 +282,7 @@ def _apply_dated_prices(
 
     After the last scenario's date the mean change fades along the curve, as a shock on that date would.
     """
-    constrained, residuals, spot_shifts = [], [], {}
+    constrained, residuals = [], []
     for scenario in (scenarios := sorted(scenarios, key=lambda scenario: str(scenario.date))):
         market_paths = paths[scenario.market]
         history, step = (
@@ -286,12 +292,16 @@ def _apply_dated_prices(
         logs = to_log(market_paths.prices[step].astype(float), history.floors[-1])
         constrained.append(logs - logs.mean())
         residuals.append(to_log(np.array(scenario.get_price(history)), history.floors[-1]) - logs)
-        spot_shifts[scenario.market] = residuals[-1].mean()
     projection, residual_matrix = np.linalg.pinv(np.array(constrained)), np.array(residuals)
     last_date = np.array([scenarios[-1].date], "datetime64[D]")
+    spot_shifts = {}
+    for market in dict.fromkeys(scenario.market for scenario in scenarios):
+        prices = paths[market].prices[max(paths[market].find_steps(last_date)[0], 0)]
+        logs = to_log(prices.astype(float), paths[market].history.floors[-1])
+        spot_shifts[market] = (logs @ projection @ residual_matrix).mean()
     origin = get_joint_origin(market_paths.history for market_paths in paths.values())
     days = max(int(np.busday_count(origin, last_date[0])), SHOCK_DAYS)
-    shifts = _estimate_factor_shifts(models, paths, spot_shifts, days)
+    shifts = estimate_factor_shifts(models, paths, spot_shifts, days)
     for market_paths in paths.values():
         floor, last_step = market_paths.history.floors[-1], int(market_paths.find_steps(last_date)[0])
         decay = np.exp(-(market_paths.dates - last_date).clip(0 * DAY) / DAY / LAG_DECAY_DAYS)

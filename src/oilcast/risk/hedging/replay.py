@@ -87,7 +87,7 @@ def list_later_layers(
     for quarter in range(1, 4):
         date = get_period_end(np.array([state.date]), "quarterly", quarter)[0]
         if len(rows := tradable[tradable["tenor"] > 3 * quarter]):
-            swaps = list_candidates(rows, markets, swap_policy, state.at(date))
+            swaps = list_candidates(rows, markets, swap_policy, state.with_date(date))
             trades += [replace(swap.create_trade(LAYER), trade_date=date.item()) for swap in swaps]
     return trades
 
@@ -114,7 +114,7 @@ def compute_peak_collateral(
     legs, peaks = accounts.legs, np.zeros(len(trades))
     for date in np.arange(state.date, legs.payment_dates.max(), 7 * DAY):
         held = legs.select((trade_dates[legs.position_indices] <= date) & (legs.payment_dates >= date))
-        values = value_legs(held, get_inputs(held, state.at(date))).value
+        values = value_legs(held, get_inputs(held, state.with_date(date))).value
         totals = np.bincount(methods[held.position_indices], values, len(trades))
         peaks = np.maximum(peaks, accounts.compute_owed(totals[None])[0])
     return dict(zip(trades, peaks.tolist(), strict=True))
