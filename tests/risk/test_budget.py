@@ -106,6 +106,13 @@ def test_crack_swap_and_crude_swap_together_fix_a_product():
     assert result.coverage["coverage"].tolist() == pytest.approx([1] * 6)
 
 
+def test_swap_on_a_quoted_basis_has_no_risk_and_says_so():
+    quotes = [{"market": "wcs-wti", "month": month, "price": -13} for month in ("2024-06", "2024-07")]
+    result = compute_budget(make_request("basis,wcs-wti,swap,-1000,bbl,2024-06,2024-07,-12", quotes=quotes))
+    assert result.table.iloc[-1][STATISTICS].tolist() == pytest.approx([2000] * 3, abs=0.1)
+    assert "not_simulated" in [note.code for note in result.notes]
+
+
 def test_roll_swap_has_a_small_risk_and_covers_no_volume():
     result = compute_budget(make_request(OUTPUT, "roll,wti,roll_swap,-1000,bbl,2024-06,2024-07,0.1"))
     july = result.table.set_index("period").loc["2024-07"]

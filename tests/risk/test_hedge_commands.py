@@ -3,6 +3,7 @@ import io
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
+from workspaces import make_workspace, run_stages, skip_verification
 
 from oilcast import api
 from oilcast.cli.main import app
@@ -64,7 +65,7 @@ def test_forecast_applies_scenario_to_another_market(run_on_starter_data):
 
 def test_book_goes_from_file_to_trades_to_collateral_and_a_replay(run_on_starter_data, tmp_path):
     (policy := tmp_path / "policy.yaml").write_text(
-        "period: quarter\ncounterparty: Bank\ncoverage:\n  - {months: 12, min: 0.7, max: 0.8}\n"
+        "instruments: [swap]\nperiod: quarter\ncounterparty: Bank\ncoverage:\n  - {months: 12, min: 0.7, max: 0.8}\n"
     )
     run_on_starter_data("hedge", EXAMPLE, "--policy", policy, "--out", trades := tmp_path / "trades.csv")
     coverage = pd.read_csv(tmp_path / "trades-coverage.csv").dropna()["coverage"]
@@ -83,11 +84,15 @@ def test_book_goes_from_file_to_trades_to_collateral_and_a_replay(run_on_starter
         run_on_starter_data("hedge", EXAMPLE, "--policy", trades, "--out", trades)
 
 
-def test_budget_uses_a_forced_monthly_champion(workspace_root):
+def test_budget_uses_a_forced_monthly_champion(tmp_path, monkeypatch):
+    backtest = {"samplings": ["daily", "monthly"], "start": "2014-01-01"}
+    run_stages(make_workspace(tmp_path, backtest=backtest))
+    monkeypatch.chdir(tmp_path)
     positions = [
         {"name": "fuel", "market": "brent", "instrument": "physical", "quantity": 1000, "start": "2016-06"}
     ]
-    api.promote(sampling="monthly", model="no_change", force="A trial")
+    with skip_verification():
+        api.promote(sampling="monthly", model="no_change", force="A trial")
     result = api.budget(positions, mean="model")
     lows = {
         model: api.budget(positions, mean="model", model=model).table["hedged_low"][0]

@@ -44,7 +44,9 @@ class PriceSamples:
                 if len(rows) and (kind == "spot_average" or forwards.unknown_fractions[index] > 1 - 1e-9):
                     if self.uses_model_mean and kind == "spot_average":
                         prices[index] += samples.month_drifts[rows[0]]
-                    base = compute_base(prices[index].mean(), forwards.floors[index])
+                    base = compute_base(
+                        prices[index].mean() - forwards.quoted_bases[index], forwards.floors[index]
+                    )
                     prices[index] += base * samples.month_residuals[rows[0]]
         return prices
 
@@ -61,7 +63,7 @@ class PriceSamples:
             if (market := self.proxies.get(market, market)) not in self.returns:
                 continue
             samples, dates = self.markets[market], forwards.dates[indices]
-            prices = forwards.prices[indices]
+            prices = forwards.prices[indices] - forwards.quoted_bases[indices, None]
             if kind == "roll":  # its own price is a spread
                 prices = np.interp(dates.astype(int), self.dates.astype(int), samples.forwards)
             exposures = forwards.weights[indices] * compute_base(prices, forwards.floors[indices, None])
