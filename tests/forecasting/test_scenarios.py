@@ -8,9 +8,9 @@ from simulated_books import fit_models, get_irregular_models, get_models, simula
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
 from oilcast.forecasting.table import QUANTILE_COLUMNS
+from oilcast.simulation.conditioning import apply_scenarios
 from oilcast.simulation.scenarios import (
     Scenario,
-    apply_scenarios,
     compute_log_shifts,
     compute_shift_schedule,
     get_shocked_price,

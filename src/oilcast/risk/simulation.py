@@ -11,17 +11,11 @@ from oilcast.errors import OilcastError
 from oilcast.markets.periods import DAY, get_period_end, to_days
 from oilcast.results import Column, Result, Table
 from oilcast.risk.notes import describe_origins
+from oilcast.simulation.conditioning import add_scenario_end_dates, condition_paths, simulate_table_paths
 from oilcast.simulation.copula import compute_quantiles
 from oilcast.simulation.factors import CURVE_RANKS, Models, find_rows, get_joint_origin
 from oilcast.simulation.paths import MarketPaths, get_last_date, simulate_paths
-from oilcast.simulation.scenarios import (
-    Scenario,
-    add_scenario_end_dates,
-    condition_paths,
-    get_shocked_price,
-    parse_scenarios,
-    simulate_table_paths,
-)
+from oilcast.simulation.scenarios import Scenario, get_shocked_price, parse_scenarios
 
 MIN_SIMULATED_PATHS = 256  # a smaller request takes a subset, since ranks need a large sample
 MAX_DAYS = 750

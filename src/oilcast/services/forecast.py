@@ -20,7 +20,8 @@ from oilcast.production.live import (
 )
 from oilcast.risk.measures import add_risk_measures
 from oilcast.risk.simulation import add_touch_probabilities
-from oilcast.simulation.scenarios import apply_scenarios, list_required_markets, parse_scenarios
+from oilcast.simulation.conditioning import apply_scenarios
+from oilcast.simulation.scenarios import list_required_markets, parse_scenarios
 
 EXPLAINED_HORIZONS = {"daily": [1, 21], "monthly": [2, 12]}
 

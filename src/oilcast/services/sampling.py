@@ -24,10 +24,11 @@ from oilcast.risk.samples import PriceSamples
 from oilcast.risk.valuation import Legs
 from oilcast.runtime.console import track_progress
 from oilcast.services.book import BookRequest
+from oilcast.simulation.conditioning import condition_paths
 from oilcast.simulation.latents import FAR_RANKS, JointDraws
 from oilcast.simulation.market_samples import MarketSamples, sample_exchange_rates
 from oilcast.simulation.paths import get_last_date
-from oilcast.simulation.scenarios import condition_paths, parse_scenarios, validate_scenarios
+from oilcast.simulation.scenarios import parse_scenarios, validate_scenarios
 
 Mean = Literal["curve", "model"]
 PATH_COUNT = 2**14
