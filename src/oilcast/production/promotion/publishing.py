@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Literal
 
 import pandas as pd
@@ -55,6 +55,7 @@ def publish_runs(context: Context, store: Store | None = None) -> list[PipelineB
     outputs, store = Outputs(workspace), store or Store(workspace)
     read_history = lru_cache(1)(outputs.read_history)
     read_benchmarks = lru_cache(1)(partial(_read_benchmarks, outputs))
+    get_inputs_run_id = cache(partial(archive_inputs, store))
     for sweeps in outputs.read_sweeps().values():
         for sweep in sweeps.values():
             publish_sweep(store, sweep, render_sweep_plots, read_history)
@@ -69,7 +70,7 @@ def publish_runs(context: Context, store: Store | None = None) -> list[PipelineB
             tags = {
                 "purpose": "pipeline",
                 "tuned": str(bool(get_best_settings(outputs, model, market))).lower(),
-                INPUTS_TAG: archive_inputs(store),
+                INPUTS_TAG: get_inputs_run_id(),
             }
             files = {f"forecasts/{file.name}": file for file in outputs.list_backtest_files(market, model)}
             run = BacktestRun(model_spec, model_spec.narrow_history(read_history(market)), key, tags, files)
