@@ -16,9 +16,10 @@ from workspaces import REPOSITORY, init_workspace, run_command, run_stages, set_
 from oilcast.cli.main import app
 from oilcast.environment import create_context
 from oilcast.pipeline import stages
+from tools import commands_page
 
 DOCS = REPOSITORY / "docs"
-PAGES = [*REPOSITORY.glob("*.md"), *DOCS.glob("*.md")]
+PAGES = [*REPOSITORY.glob("*.md"), *DOCS.rglob("*.md")]
 # The others download, search, listen or change the champion, and have tests of their own.
 EXECUTED_COMMANDS = (
     "forecast",
@@ -30,6 +31,12 @@ EXECUTED_COMMANDS = (
     "risk",
     "budget",
     "simulate",
+    "value",
+    "pnl",
+    "hedge",
+    "collateral",
+    "limits",
+    "summary",
 )
 INPUT_FILE = re.compile(r"[\w/.-]+\.(csv|xlsx|parquet)|[A-Z_]{3,}")
 
@@ -47,6 +54,7 @@ def list_commands():
     lines = (
         line.strip()
         for page in PAGES
+        if page.parent.name != "tutorials"
         for language, text in list_blocks(page)
         if language == "sh"
         for line in re.split(r"\n| && ", text.replace("\\\n", " "))
@@ -61,7 +69,7 @@ def parse_command(words):
         command = command.commands[arguments.pop(0)]
     known_options = {name for option in command.params for name in (*option.opts, *option.secondary_opts)}
     for word in arguments:
-        if word.startswith("--") and word not in known_options:
+        if word.startswith("--") and word.partition("=")[0] not in known_options:
             raise KeyError(word)
 
 
@@ -130,3 +138,22 @@ def test_the_notebook_runs_without_a_workspace(tmp_path):
     assert sum("application/vnd.plotly.v1+json" in output.get("data", {}) for output in outputs) == 3
     assert any("none moved" in output.get("text", "") for output in outputs)
     assert not list(tmp_path.iterdir())
+
+
+def test_page_of_commands_is_current():
+    assert commands_page.PAGE.read_text() == commands_page.build_page(), "run `make docs`"
+
+
+def test_site_has_every_page_in_its_navigation_and_search(tmp_path):
+    shutil.copy(REPOSITORY / "zensical.toml", tmp_path)
+    shutil.copytree(DOCS, source := tmp_path / "build" / "manual" / "docs")
+    for path in [*REPOSITORY.glob("*.md"), REPOSITORY / "LICENSE"]:
+        shutil.copy(path, source.parent)
+    run_command(tmp_path, sys.executable, "-m", "zensical", "build", "--strict")
+    home, search_index = (
+        (tmp_path / "build" / "site" / name).read_text() for name in ("index.html", "search.json")
+    )
+    for page in DOCS.rglob("*.md"):
+        url = page.relative_to(REPOSITORY).with_suffix(".html").as_posix()
+        assert url in home and url in search_index
+    assert not re.search(r"<(script|link)[^>]*(src|href)=.https?:", home)

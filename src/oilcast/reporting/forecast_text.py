@@ -1,6 +1,5 @@
 """A live forecast and its explanation, as text."""
 
-import datetime as dt
 import math
 from collections.abc import Callable, Mapping, Sequence
 
@@ -8,7 +7,6 @@ import pandas as pd
 
 from oilcast.forecasting.table import TARGET_LABELS, TASK_COLUMNS
 from oilcast.markets.units import get_decimals
-from oilcast.reporting.summaries import format_count
 from oilcast.reporting.terminal import format_table
 
 # The rows of the short view.
@@ -68,46 +66,6 @@ def format_explanation(table: pd.DataFrame) -> str:
 def describe_past_targets(table: pd.DataFrame) -> list[str]:
     advice = "Targets marked * are past. `oilcast data fetch` gets newer prices; --price takes a quote."
     return [advice] if table["past"].any() else []
-
-
-def describe_origin(rows: pd.DataFrame, today: dt.date) -> str:
-    """How old one market's information is."""
-    first = rows.iloc[0]
-    origin, observed_date = first["origin"].date(), first["observed_date"].date()
-    age = f"{format_count((today - origin).days, 'day')} before {today}" if origin < today else "the same day"
-    format_price, last = make_price_formatter(first), first.get("baseline_last", first["last"])
-    if origin == observed_date:
-        return f"The newest price of {first['market']} is of {origin}, {age}."
-    source = "your quote"
-    if first["nowcast_error"]:
-        error = format_price(first["nowcast_error"])
-        source = f"a nowcast with a standard error of {error}"
-    return (
-        f"The last published price of {first['market']} is {format_price(first['observed_price'])}, "
-        f"of {observed_date}. "
-        f"{format_price(last)} on {origin}, {age}, is {source}."
-    )
-
-
-def list_warnings(rows: pd.DataFrame) -> list[str]:
-    """What reduces trust in one market's forecasts."""
-    lines = []
-    if (fitted_until := rows["fitted_until"].min()) < f"{rows['observed_date'].max().year - 1}-12-31":
-        lines.append(
-            f"Its model was fitted on data to {fitted_until}, and is out of date: run `oilcast update`."
-        )
-    for column, sentence in (
-        ("late_drivers", "These drivers are late, so they do not count as news: {}."),
-        ("stale_drivers", "These drivers have no recent value, and are left out: {}."),
-    ):
-        if names := sorted(set(" ".join(rows[column]).split())):
-            lines.append(sentence.format(", ".join(names)))
-    if len(overridden := rows.loc[rows["override"], "sampling"].unique()):
-        lines.append(
-            f"The champion of {', '.join(overridden)} was set with --sampling, so the market's "
-            "forecasts come from different models and may disagree."
-        )
-    return lines
 
 
 def label_targets(rows: pd.DataFrame) -> pd.Series:
