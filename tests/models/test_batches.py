@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from simulated import make_walk_forward, simulate_oil_markets
 
 from oilcast.errors import FitError
@@ -45,8 +44,7 @@ def assert_fits_agree(requests, states, tolerance):
 
 @pytest.mark.parametrize("thread_count", [1, 3])
 def test_cpu_batch_equals_single_fits_exactly(thread_count, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: thread_count)
-    monkeypatch.setattr(torch, "set_num_threads", lambda _, set_count=torch.set_num_threads: set_count(1))
+    monkeypatch.setattr("os.process_cpu_count", lambda: thread_count)
     requests = create_requests("student_lstm") + create_requests("cnn", VARIANTS[:1])
     assert_fits_agree(requests, fit_states(requests), 0)
 

@@ -14,6 +14,7 @@ type Job = Callable[[], Any]
 type Executor = Callable[[Sequence[Job]], Iterator[Any]]
 
 MIN_PARALLEL_SECONDS = 0.4  # of remaining work; with torch loaded, a worker takes 0.15 s to start and exit
+_is_cluster_worker = False
 
 
 def run_serially(jobs: Sequence[Job]) -> Iterator[Any]:
@@ -32,17 +33,32 @@ def run_parallel(jobs: Sequence[Job]) -> Iterator[Any]:
     yield from _run_forked(rest, worker_count) if worker_count > 1 else run_serially(rest)
 
 
+def mark_as_worker() -> None:
+    """Keep this process's jobs on one core, because a cluster has given the other cores to other jobs."""
+    global _is_cluster_worker
+    _is_cluster_worker = True
+
+
+def count_threads() -> int:
+    """Return the number of threads that one job may use."""
+    return 1 if _is_worker() else os.process_cpu_count() or 1
+
+
 def can_fork() -> bool:
-    is_nested = multiprocessing.parent_process() or threading.current_thread() is not threading.main_thread()
-    return sys.platform == "linux" and not is_nested
+    return sys.platform == "linux" and not _is_worker()
 
 
 def has_started_cuda() -> bool:
     return "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
 
 
+def _is_worker() -> bool:
+    is_nested = multiprocessing.parent_process() or threading.current_thread() is not threading.main_thread()
+    return bool(is_nested or _is_cluster_worker)
+
+
 def _count_available_cores() -> int:
-    return (os.process_cpu_count() or 1) if can_fork() else 1
+    return count_threads() if can_fork() else 1
 
 
 def _run_forked(jobs: Sequence[Job], worker_count: int) -> Iterator[Any]:

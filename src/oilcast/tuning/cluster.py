@@ -21,7 +21,7 @@ from typing import Any, Self
 from oilcast.errors import OilcastError
 from oilcast.params import Params
 from oilcast.params.tuning import ComputeParams
-from oilcast.runtime.executors import Executor, Job, run_parallel, run_serially
+from oilcast.runtime.executors import Executor, Job, mark_as_worker, run_parallel, run_serially
 from oilcast.runtime.failures import describe_error
 from oilcast.runtime.fingerprint import PACKAGE_DIRECTORY
 
@@ -242,6 +242,7 @@ def _is_ray_running() -> bool:
 
 def _run_serialized_job(job: bytes, directory: Path) -> Any:
     enter_directory(directory)
+    mark_as_worker()
     # Serialized explicitly, because Ray would pass the job read-only arrays.
     return pickle.loads(job)()
 

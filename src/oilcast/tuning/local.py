@@ -1,19 +1,18 @@
 """Searches without Ray, on forks of this process."""
 
 import gc
-import os
 from collections.abc import Iterable, Sequence
 from functools import partial
 from importlib import import_module
 
-from oilcast.runtime.executors import can_fork
+from oilcast.runtime.executors import can_fork, count_threads
 from oilcast.runtime.workers import Relay, WorkerPool
 from oilcast.tuning.schedule import Batch, Schedule
 from oilcast.tuning.trials import Objective, Outcome, run_trials
 
 
 def count_local_workers() -> int:
-    return (os.process_cpu_count() or 1) if can_fork() else 1
+    return count_threads() if can_fork() else 1
 
 
 def run_locally(objectives: Sequence[Objective], schedule: Schedule) -> None:

@@ -13,6 +13,7 @@ from oilcast.models.levels import QUANTILE_WEIGHTS, compute_student_quantiles
 from oilcast.models.networks.base import TorchModel, get_training_device, isolate_torch
 from oilcast.models.networks.stopping import EarlyStopping
 from oilcast.models.quantiles import interpolate_quantiles
+from oilcast.runtime.executors import count_threads
 
 if TYPE_CHECKING:
     from torch import nn
@@ -158,14 +159,12 @@ def train_together(models: Sequence[Network]) -> list[Exception | None]:
     """Train networks whose training was deferred, as one batch. Return each one's error, if it failed."""
     if not models:
         return []
-    import torch
-
     from oilcast.models.networks.batch import train_members
 
-    device, thread_count = get_training_device(), torch.get_num_threads()
+    device = get_training_device()
     try:
         with isolate_torch(0, device):
-            train_members([model._member for model in models], device, thread_count)
+            train_members([model._member for model in models], device, count_threads())
     except RuntimeError as error:  # such as a lack of GPU memory
         return [error] * len(models)
     return [model._finish_training() for model in models]
