@@ -7,7 +7,7 @@ import pytest
 
 from oilcast.data.snapshot import load_snapshot
 from oilcast.data.sources.starter import write_starter_data
-from oilcast.data.storage.directory import list_curve_files, list_series_files
+from oilcast.data.storage.directory import list_input_files, list_series_files
 from oilcast.errors import OilcastError
 from oilcast.params import load_params
 
@@ -25,7 +25,7 @@ def test_only_input_files_are_listed(tmp_path):
         (tmp_path / name).touch()
     names = {name: path.name for name, path in list_series_files(tmp_path).items()}
     assert names == {"wti": "WTI.CSV", "gpr": "gpr.xls", "ovx": "ovx.csv.gz"}
-    assert list_curve_files(tmp_path) == {"wti": tmp_path / "wti_curve.csv"}
+    assert list_input_files(tmp_path)["wti_curve"] == tmp_path / "wti_curve.csv"
     assert list_series_files(tmp_path / "absent") == {}
 
 

@@ -93,6 +93,8 @@ def test_loading_does_not_import_great_expectations(make_random_walk, tmp_path):
     [
         lambda s: s.rename("WTI"),
         lambda s: {"wti": s[::-1]},
+        lambda s: {"wti": s.astype("Sparse[float]")},
+        lambda s: {"wti": s.asfreq("D").ffill()},
         lambda s: {"wti": s.tz_localize("Asia/Tokyo")},
         lambda s: {"wti": s.set_axis(s.index.date)},
         lambda s: {"wti": s.to_period("D")},

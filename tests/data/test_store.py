@@ -11,6 +11,7 @@ from oilcast.data.storage.directory import get_vintages_path
 from oilcast.data.storage.store import plan_update, write_update
 from oilcast.errors import OilcastError
 from oilcast.features.builder import build_all_histories
+from oilcast.markets.curves import Curve
 from oilcast.params import load_params
 from oilcast.params.series import SeriesParams
 from oilcast.workspace.paths import Workspace
@@ -236,3 +237,23 @@ def test_change_of_a_rebased_driver_is_taken_within_one_vintage(
     for known in (snapshot, snapshot.as_of(dt.date(2022, 5, 2), params)):
         changes = next(build_all_histories(known, params)).drivers["output"]
         assert changes["2022-04-14"] == pytest.approx(expected)
+
+
+def test_outlier_that_a_release_stored_is_omitted_and_blocks_no_fetch(
+    make_random_walk, store_series, load, workspace
+):
+    spot = make_random_walk()[:"2023-03-31"]
+    store_series("wti", spot)
+    table = pd.DataFrame(dict.fromkeys(("2023-05", "2023-06", "2023-07"), spot["2023-03":]))
+    rows = table[:-1].rename_axis(columns="contract").stack().rename("settlement").reset_index()
+    rows.loc[4, "settlement"] = 16.92
+    Curve.from_frame(rows, "cl").to_frame().to_parquet(workspace.data / "wti_curve.parquet")
+    write_update(
+        workspace, plan_update(workspace.data, "wti_curve", read_curve_table(table[-2:]), PARAMS, TODAY)
+    )
+    snapshot = load()
+    assert (
+        len(snapshot.curves["wti"].to_frame()) == table.size - 1 and "16.92 for 2023-06" in snapshot.notes[0]
+    )
+    write_update(workspace, plan_update(workspace.data, "wti_curve", read_curve_table(table), PARAMS, TODAY))
+    assert load().curves["wti"].settlements.tolist() == table.to_numpy().tolist()

@@ -72,7 +72,12 @@ def read_records(
     date_cells = table.get_cells(table.date_index)
     positions = np.arange(len(date_cells)) if positions is None else positions
     if table.sheet.columns is not None:
-        row_numbers, dates, order, times = positions + 2, date_cells[positions], None, None
+        row_numbers, dates, order, times = (
+            positions + table.sheet.get_row_number(1),
+            date_cells[positions],
+            None,
+            None,
+        )
     else:
         _check_undated_rows(table, value_indices)
         row_indices = np.array(list(table.dates_by_row))

@@ -4,6 +4,7 @@ Each function returns None for any other file, including every file that the gen
 """
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -23,8 +24,12 @@ def read_typed_sheet(content: Content) -> Sheet | None:
     if isinstance(content, pd.DataFrame):
         if content.columns.nlevels > 1 or any(map(pd.api.types.is_object_dtype, content.dtypes)):
             return None
-        arrays = [pa.chunked_array([pa.array(column)]) for _, column in content.items()]
-        return _convert_table(pa.table(arrays, names=list(map(str, content.columns))))
+        try:
+            arrays = [pa.chunked_array([pa.array(column)]) for _, column in content.items()]
+        except pa.ArrowException:
+            return None
+        sheet = _convert_table(pa.table(arrays, names=list(map(str, content.columns))))
+        return replace(sheet, row_numbers=range(len(content) + 1)) if sheet else None
     if formats.detect_suffix(content) == ".parquet":
         with translate_errors(".parquet"):
             return _convert_table(read_parquet_table(content))

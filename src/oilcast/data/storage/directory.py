@@ -62,12 +62,6 @@ def list_series_files(directory: Path, entries: Collection[str] = ()) -> dict[st
     }
 
 
-def list_curve_files(directory: Path, entries: Collection[str] = ()) -> dict[str, Path]:
-    """Each curve's file, by market."""
-    files = list_input_files(directory)
-    return {market: path for name, path in files.items() if (market := get_curve_market(name, entries))}
-
-
 def find_backup_original(name: str, names: Collection[str]) -> str | None:
     """The name among `names` that `name` is a copy of, such as wti for wti_old."""
     match = BACKUP_NAME.fullmatch(name)

@@ -23,6 +23,7 @@ from oilcast.data.validation.evaluation import (
 )
 from oilcast.data.validation.frequency_changes import drop_coarser_start
 from oilcast.data.validation.rules import build_curve_rules
+from oilcast.data.validation.settlements import drop_outliers
 from oilcast.data.validation.timing import detect_curve_lead
 from oilcast.data.vintages import select_latest_values
 from oilcast.errors import OilcastError, suggest_name
@@ -159,6 +160,14 @@ class InputLoader:
             return None
         if (trusted := self.trusted_curves.get(market)) is curve:
             return curve
+        if label.endswith(".parquet"):  # the store's format, which a user cannot edit
+            curve, outliers = drop_outliers(curve, spec.accept)
+            if outliers:
+                text = (
+                    f"{label} has settlements that are out of line: {outliers}. Give the right ones to "
+                    f"`oilcast data add {name} FILE --correct`, or list their dates under `accept`."
+                )
+                self.notes.append(Note("curve_outliers", market, "warning", text))
         self.results[name] = validate_curve(
             curve, self._find_spot(market), spec, self.today, label, self.evaluator, trusted
         )

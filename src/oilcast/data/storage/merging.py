@@ -9,7 +9,7 @@ import pandas as pd
 
 from oilcast.data.publication import is_period_average
 from oilcast.data.storage.inputs import SeriesInput
-from oilcast.data.validation.settlements import score_settlements
+from oilcast.data.validation.settlements import describe_rows, drop_outliers, score_settlements
 from oilcast.data.vintages import (
     NOISE_TOLERANCE,
     UNKNOWN_DATE,
@@ -218,29 +218,32 @@ def merge_curve(
         and (median := np.nanmedian(differences)) > MAX_CURVE_DIFFERENCE
     ):
         raise DifferentValuesError(f"is another curve or unit: its median difference is {median:.1%}")
-    masks = {"new": is_new, "corrected": differences > 0}
-    if mode == "fetch":
+    is_corrected, changes = differences > 0, {}
+    if mode == "fetch" and is_corrected.any():
         stored_scores, scores = (
             _score_rows(stored, dates, months, candidates)
             for candidates in (np.where(is_new, values, stored_values), values)
         )
-        is_checked = ~np.isin(dates, np.array(spec.accept, "datetime64[D]"))
-        masks["corrected"] &= is_checked & (stored_scores > np.maximum(2 * scores, MIN_CORRECTED_SCORE))
-        masks["omitted as outliers"] = is_new & is_checked & (scores > 1)
-        masks["new"] = is_new & ~masks["omitted as outliers"]
-    changes = {}
-    for kind, mask in masks.items():
-        if mask.any():
-            last = np.flatnonzero(mask)[-1]
-            example = f" (last: {values[last]:.10g} for {months[last]} on {dates[last]})"
-            changes[kind] = f"{mask.sum():,} {kind}{'' if kind == 'new' else example}"
-    is_used = masks["new"] | masks["corrected"]
-    return stored.with_rows(dates[is_used], months[is_used], values[is_used]), changes
+        is_corrected &= stored_scores > np.maximum(2 * scores, MIN_CORRECTED_SCORE)
+        is_corrected &= ~np.isin(dates, np.array(spec.accept, "datetime64[D]"))
+    is_used = is_new | is_corrected
+    merged = stored.with_rows(dates[is_used], months[is_used], values[is_used])
+    if mode == "fetch":
+        checked, changes["omitted"] = drop_outliers(merged, spec.accept)
+        is_new &= ~np.isnan(checked.get_settlements(checked.find_exact_rows(dates), months))
+        is_used = is_new | is_corrected
+        merged = stored.with_rows(dates[is_used], months[is_used], values[is_used])
+    if is_new.any():
+        changes["new"] = f"{is_new.sum():,} new"
+    if is_corrected.any():
+        changes["corrected"] = describe_rows(
+            dates[is_corrected], months[is_corrected], values[is_corrected], "corrected"
+        )
+    return merged, {kind: text for kind, text in changes.items() if text}
 
 
 def _score_rows(curve: Curve, dates: np.ndarray, months: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The scores that these settlements would have as a part of `curve`."""
     curve = curve.with_rows(dates, months, values)
-    scores = np.zeros(curve.settlements.shape)
-    scores[~np.isnan(curve.settlements)] = score_settlements(curve)
-    return replace(curve, settlements=scores).get_settlements(curve.find_exact_rows(dates), months)
+    scores = replace(curve, settlements=score_settlements(curve))
+    return scores.get_settlements(curve.find_exact_rows(dates), months)

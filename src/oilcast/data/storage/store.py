@@ -25,6 +25,7 @@ from oilcast.data.storage.merging import (
     merge_series,
 )
 from oilcast.data.validation.evaluation import ValidationError
+from oilcast.data.validation.settlements import drop_outliers
 from oilcast.data.vintages import convert_released_vintages, create_vintages, select_latest_values
 from oilcast.errors import OilcastError
 from oilcast.markets.expiries import get_month_indices
@@ -186,7 +187,8 @@ def _plan_curve_update(
         has_expiries |= stored_table["expiry"].notna().any()
     curve, changes = merge_curve(stored, incoming, spec, mode)
     spot = _try_read_series(list_input_files(directory).get(market), market, spec)
-    validate_curve(curve, spot.values if spot else None, spec, today, name)
+    checked = drop_outliers(curve, spec.accept)[0] if mode == "fetch" else curve
+    validate_curve(checked, spot.values if spot else None, spec, today, name, trusted=stored or None)
     rows = curve.to_frame()
     if curve.rule is None and not has_expiries:  # estimates, which later rows may improve
         rows["expiry"] = np.datetime64("NaT", "s")

@@ -152,8 +152,7 @@ def build_curve_rules(curve: Curve, spot: pd.Series | None, today: dt.date) -> R
     _add_anomaly_rules(
         rule_set, detect_anomalies(_mask_huge_values(medians), spike_ratio=MIN_PRICE_SPIKE_RATIO)
     )
-    scores = np.zeros(curve.settlements.shape)
-    scores[~np.isnan(curve.settlements)] = score_settlements(curve)
+    scores = score_settlements(curve)
     worst_columns = scores.argmax(axis=1)
     table["outlier_count"] = (scores > 1).sum(axis=1)
     table["outlier"] = curve.settlements[np.arange(len(curve)), worst_columns]

@@ -1,5 +1,8 @@
 """Detection of single settlements that are out of line with their neighbours and their own past."""
 
+import datetime as dt
+from collections.abc import Sequence
+
 import numpy as np
 
 from oilcast.markets.curves import Curve
@@ -16,13 +19,13 @@ MIN_DEVIATION = 0.005
 
 
 def score_settlements(curve: Curve) -> np.ndarray:
-    """For each of `curve.to_rows()`, its deviation as a multiple of the limit. Above 1 is an outlier.
+    """For each of `curve.settlements`, its deviation as a multiple of the limit. Above 1 is an outlier.
 
     A settlement deviates if it is outside the range of the two nearest contracts' settlements, and its
     change since the previous date is outside the range of their changes.
     """
     dates, months, values = curve.to_rows()
-    row_indices = np.nonzero(~np.isnan(curve.settlements))[0]
+    row_indices, column_indices = np.nonzero(~np.isnan(curve.settlements))
     medians = compute_row_medians(curve)[row_indices]
     scores, is_positive = np.zeros(len(values)), (values > 0) & (medians > 0)
     scores[is_positive] = _score_positive(curve, *(a[is_positive] for a in (row_indices, months, values)))
@@ -31,7 +34,28 @@ def score_settlements(curve: Curve) -> np.ndarray:
     )
     negative = np.flatnonzero((values < 0) & (medians > 0))
     is_invalid[negative] |= curve.get_expiries(months[negative]) - dates[negative] > MAX_NEGATIVE_DAYS * DAY
-    return np.where(is_invalid, np.inf, scores)
+    matrix = np.zeros(curve.settlements.shape)
+    matrix[row_indices, column_indices] = np.where(is_invalid, np.inf, scores)
+    return matrix
+
+
+def drop_outliers(curve: Curve, accepted_dates: Sequence[dt.date]) -> tuple[Curve, str]:
+    """The curve without its outliers, and a description of them, which is empty if there is none."""
+    is_checked = ~np.isin(curve.dates, np.array(accepted_dates, "datetime64[D]"))
+    is_outlier = ((score_settlements(curve) > 1) & is_checked[:, None])[~np.isnan(curve.settlements)]
+    if not is_outlier.any():
+        return curve, ""
+    dates, months, values = curve.to_rows()
+    remainder = Curve.from_rows(
+        dates[~is_outlier], months[~is_outlier], values[~is_outlier], curve.expiry_table
+    )
+    return remainder, describe_rows(
+        dates[is_outlier], months[is_outlier], values[is_outlier], "omitted as outliers"
+    )
+
+
+def describe_rows(dates: np.ndarray, months: np.ndarray, values: np.ndarray, verb: str) -> str:
+    return f"{len(dates):,} {verb} (last: {values[-1]:.10g} for {months[-1]} on {dates[-1]})"
 
 
 def compute_row_medians(curve: Curve) -> np.ndarray:
