@@ -207,8 +207,6 @@ def test_invalid_features_are_named(make_random_walk):
     frame.loc[DATE, list(faults)] = list(faults.values())
     with pytest.raises(OilcastError) as error:
         validate_features("wti", frame)
-    heading, *lines = str(error.value).splitlines()
-    assert "wti" in heading
-    assert [line.split(" is ")[0] for line in lines] == [
-        f"  {DATE}: {key} {value:g}" for key, value in faults.items()
+    assert [line.split(" is ")[0] for line in error.value.lines] == [
+        f"wti's features, {DATE}: {value:g} in {key}" for key, value in faults.items()
     ]

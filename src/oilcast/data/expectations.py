@@ -13,7 +13,7 @@ from oilcast.data.snapshot import Snapshot, create_snapshot
 from oilcast.data.storage.inputs import list_inputs
 from oilcast.data.storage.loading import InputLoader
 from oilcast.data.summary import summarize_inputs
-from oilcast.data.validation.evaluation import MAX_LISTED_FINDINGS, Evaluator, ValidationError
+from oilcast.data.validation.evaluation import Evaluator, ValidationError, enforce_rules
 from oilcast.data.validation.rules import RuleSet, build_feature_rules
 from oilcast.errors import OilcastError
 from oilcast.params import Params
@@ -80,13 +80,4 @@ def validate_directory(
 
 def validate_features(market: str, frame: pd.DataFrame, evaluator: Evaluator = evaluate_expectations) -> None:
     """Validate `History.to_frame()`."""
-    rule_set = build_feature_rules(frame)
-    lines = [
-        f"{rule_set.table['date'][rows[0]]}: {rule.column} {rule_set.table[rule.column][rows[0]]:.10g} "
-        f"{rule.problem}."
-        for rule, rows in zip(rule_set.rules, evaluator(rule_set), strict=True)
-        if len(rows)
-    ]
-    if lines:
-        heading = f"The features of {market} failed validation."
-        raise OilcastError("\n  ".join([heading, *lines[:MAX_LISTED_FINDINGS]]))
+    enforce_rules(build_feature_rules(frame), f"{market}'s features", evaluator=evaluator)

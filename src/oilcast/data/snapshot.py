@@ -56,9 +56,9 @@ class Snapshot(Mapping[str, pd.Series]):
         """The markets that may have a curve. Unlike iterating over `curves`, this loads none."""
         return self.curves.list_candidates() if isinstance(self.curves, LazyMapping) else tuple(self.curves)
 
-    def get_curve(self, name: str, spec: SeriesParams) -> Curve | None:
-        """The series' own curve, or else that of the market `spec.futures`."""
-        return self.curves.get(name if name in self.curves else spec.futures or name)
+    def get_curve(self, name: str, series_params: SeriesParams) -> Curve | None:
+        """The series' own curve, or else that of the market `series_params.futures`."""
+        return self.curves.get(name if name in self.curves else series_params.futures or name)
 
     def get_interest_rates(self) -> pd.Series | None:
         """The dollar interest rate as a fraction a year, such as 0.035. None without the series."""
@@ -77,14 +77,14 @@ class Snapshot(Mapping[str, pd.Series]):
             f"The data has no exchange rate for currency={currency.upper()}. Run `oilcast data {command}`."
         )
 
-    def get_known_dates(self, name: str, spec: SeriesParams, real_time: bool = False) -> np.ndarray:
+    def get_known_dates(self, name: str, series_params: SeriesParams, real_time: bool = False) -> np.ndarray:
         """For each value, the date on which it became known: its period's end plus `lag`, or its vintage.
 
         With `real_time`, the release schedule and the dates of past fetches count too. The result is
         non-decreasing, so a value that arrived after a later one has the later one's date; it is then
         never the newest known value.
         """
-        known_dates = compute_known_dates(self[name], spec, self.vintages.get(name), real_time)
+        known_dates = compute_known_dates(self[name], series_params, self.vintages.get(name), real_time)
         return np.minimum.accumulate(known_dates[::-1])[::-1]
 
     def as_of(self, date: dt.date | np.datetime64, params: Params, real_time: bool = False) -> Snapshot:
@@ -92,10 +92,10 @@ class Snapshot(Mapping[str, pd.Series]):
         day = np.datetime64(date, "D")
 
         def select_known_values(name: str) -> pd.Series:
-            spec, vintages = params.get_series(name), self.vintages.get(name)
-            if spec.is_market:  # a market's lag applies only where it drives another market
-                spec = spec.model_copy(update={"lag": 0})
-            values = self[name][compute_known_dates(self[name], spec, vintages, real_time) <= day]
+            series_params, vintages = params.get_series(name), self.vintages.get(name)
+            if series_params.is_market:  # a market's lag applies only where it drives another market
+                series_params = series_params.model_copy(update={"lag": 0})
+            values = self[name][compute_known_dates(self[name], series_params, vintages, real_time) <= day]
             return values if vintages is None else apply_revisions(values, vintages, day)
 
         def truncate_curve(market: str) -> Curve | None:
@@ -104,13 +104,17 @@ class Snapshot(Mapping[str, pd.Series]):
         curves = LazyMapping(self.list_curve_candidates(), truncate_curve, is_optional=True)
         return replace(self, series=LazyMapping(self, select_known_values), curves=curves)
 
-    def get_roll_gaps(self, name: str, spec: SeriesParams) -> pd.Series | None:
+    def get_roll_gaps(self, name: str, series_params: SeriesParams) -> pd.Series | None:
         """For a daily front-month series, the part of each change that is a roll; NaN where unknown."""
-        if not spec.front_month or infer_period(self[name]) != "daily":
+        if not series_params.front_month or infer_period(self[name]) != "daily":
             return None
-        if (curve := self.get_curve(name, spec)) is not None:
+        if (curve := self.get_curve(name, series_params)) is not None:
             return compute_roll_gaps(self[name], curve.expiry_table, curve)
-        return compute_roll_gaps(self[name], get_expiry_table(spec.expiry), None) if spec.expiry else None
+        return (
+            compute_roll_gaps(self[name], get_expiry_table(series_params.expiry), None)
+            if series_params.expiry
+            else None
+        )
 
     def is_mistimed(self, driver: str, market: str) -> bool:
         """Whether `driver` anticipates `market` as a misdated file would. It must then not be an input.
@@ -119,15 +123,15 @@ class Snapshot(Mapping[str, pd.Series]):
         """
         if self.params is None or driver == market or driver not in self:
             return False
-        spec = self.params.get_series(driver)
-        if spec.timing_verified or spec.is_event:
+        series_params = self.params.get_series(driver)
+        if series_params.timing_verified or series_params.is_event:
             return False
-        lead = detect_lead(self[driver].to_numpy(), self.get_known_dates(driver, spec), self[market])
+        lead = detect_lead(self[driver].to_numpy(), self.get_known_dates(driver, series_params), self[market])
         if lead is None:
             return False
         text = (
             f"{driver} is not used for {market}: {lead.format_reason(market)}. Correct the dates or raise "
-            f"series.{driver}.lag (now {spec.lag}), or set series.{driver}.timing_verified: true "
+            f"series.{driver}.lag (now {series_params.lag}), or set series.{driver}.timing_verified: true "
             "if the lead is real."
         )
         if (driver, market) not in self.mistimed_pairs:

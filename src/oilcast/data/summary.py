@@ -45,15 +45,17 @@ def summarize_inputs(
 def _summarize_input(snapshot: Snapshot, name: str, params: Params) -> InputSummary | None:
     """None for a curve that is not used. An event list is described by its daily indicator."""
     if name in snapshot:
-        spec, values = params.get_series(name), snapshot[name]
-        role: str = spec.role
+        series_params, values = params.get_series(name), snapshot[name]
+        role: str = series_params.role
     else:
         market = name.removesuffix(CURVE_SUFFIX)
         if (curve := snapshot.curves.get(market)) is None:
             return None
-        spec, role = params.get_series(market), "curve"
+        series_params, role = params.get_series(market), "curve"
         values = pd.Series(curve.settlements[:, 0], pd.DatetimeIndex(curve.dates))
     file = snapshot.files[name].name if name in snapshot.files else ""
-    frequency = "events" if spec.is_event else infer_period(values)
+    frequency = "events" if series_params.is_event else infer_period(values)
     first, last = (date.date() for date in values.index[[0, -1]])
-    return InputSummary(name, file, role, frequency, len(values), first, last, values.iloc[-1], spec.unit)
+    return InputSummary(
+        name, file, role, frequency, len(values), first, last, values.iloc[-1], series_params.unit
+    )

@@ -45,45 +45,45 @@ def shift_to_period_end(series: pd.Series) -> pd.Series:
 
 
 def align_by_publication(
-    snapshot: Snapshot, name: str, spec: SeriesParams, dates: np.ndarray
+    snapshot: Snapshot, name: str, series_params: SeriesParams, dates: np.ndarray
 ) -> AlignedDriver:
     """`dates` must be sorted."""
     if name not in snapshot or (series := snapshot[name]).empty:
         return AlignedDriver(np.full(len(dates), np.nan), np.zeros(len(dates), bool), np.zeros(len(dates)))
     # As integers, on which NumPy is several times as fast as on dates.
-    known_days, days = snapshot.get_known_dates(name, spec).view(np.int64), dates.view(np.int64)
+    known_days, days = snapshot.get_known_dates(name, series_params).view(np.int64), dates.view(np.int64)
     offsets = days - days[0]
     daily_counts = np.bincount((known_days - days[0]).clip(0), minlength=offsets[-1] + 1)
     rows = daily_counts.cumsum()[offsets] - 1  # of the newest known value, without a binary search
     ages = days - known_days[rows]
-    is_usable = (rows >= 0) & (ages <= get_stale_days(series, spec))
+    is_usable = (rows >= 0) & (ages <= get_stale_days(series, series_params))
     if (period := infer_period(series)) == "daily":
         is_late = is_usable & (ages > 0)
-        ends = dates[is_late] + (1 - spec.lag) * DAY
+        ends = dates[is_late] + (1 - series_params.lag) * DAY
         is_late[is_late] = np.busday_count(ends - ages[is_late] * DAY, ends) > 0
     else:
         is_late = is_usable & (ages > MAX_CURRENT_AGE[period])
     rolls = np.zeros(len(dates))
-    if (gaps := snapshot.get_roll_gaps(name, spec)) is not None:
+    if (gaps := snapshot.get_roll_gaps(name, series_params)) is not None:
         is_unknown, gap_rows = np.isnan(gaps.to_numpy()), rows.clip(0)
         totals = np.where(is_unknown, 0.0, gaps.to_numpy()).cumsum()[gap_rows]
         rolls[1:] = np.where(np.diff(is_unknown.cumsum()[gap_rows]) > 0, np.nan, np.diff(totals))
     vintages = snapshot.vintages.get(name)
     if (
-        spec.transform in ("return", "change")
+        series_params.transform in ("return", "change")
         and vintages is not None
         and vintages["date"].duplicated().any()
     ):
-        rolls[1:] += _compute_revision_gaps(series, vintages, rows.clip(0), spec)
+        rolls[1:] += _compute_revision_gaps(series, vintages, rows.clip(0), series_params)
     return AlignedDriver(np.where(is_usable, series.to_numpy()[rows], np.nan), is_late, rolls)
 
 
 def _compute_revision_gaps(
-    series: pd.Series, vintages: pd.DataFrame, rows: np.ndarray, spec: SeriesParams
+    series: pd.Series, vintages: pd.DataFrame, rows: np.ndarray, series_params: SeriesParams
 ) -> np.ndarray:
     """The part of each change between `rows` that revises the earlier value, as a new base year does."""
     values, restated = series.to_numpy(), restate_previous_values(series, vintages)
-    if spec.transform == "change" or (values <= 0).any() or (restated <= 0).any():
+    if series_params.transform == "change" or (values <= 0).any() or (restated <= 0).any():
         return np.diff(np.r_[0, (restated - values[:-1]).cumsum()][rows])
     log_factors = np.r_[0, np.log(values[:-1] / restated).cumsum()]
     return -values[rows[1:]] * np.expm1(np.diff(log_factors[rows]))

@@ -114,13 +114,15 @@ def _merge_series(known: pd.Series, sent: pd.Series) -> pd.Series:
     return overwrite_values(known, sent)
 
 
-def _validate_continuity(known: pd.Series, sent: pd.Series, spec: SeriesParams, is_market: bool) -> None:
+def _validate_continuity(
+    known: pd.Series, sent: pd.Series, series_params: SeriesParams, is_market: bool
+) -> None:
     """Stricter than the gap rule for files, because a request easily omits the days since `known` ended."""
     period = infer_period(known)
     known_ends, sent_ends = (get_period_end(to_days(series.index), period) for series in (known, sent))
     ends = np.unique(np.concatenate([known_ends[-1:], sent_ends[sent_ends > known_ends[-1]]]))
     if period == "daily":
-        calendar = Calendar.from_dates(known_ends, period, spec.holidays)
+        calendar = Calendar.from_dates(known_ends, period, series_params.holidays)
         missing_counts = calendar.count_steps(ends[:-1], ends[1:] - DAY)
         closed_dates = sent_ends[~np.is_busday(sent_ends, calendar.weekmask)]
         if is_market and len(closed_dates) and len(new_dates := np.setdiff1d(closed_dates, known_ends)):
@@ -131,7 +133,7 @@ def _validate_continuity(known: pd.Series, sent: pd.Series, spec: SeriesParams, 
         missing_counts = np.rint(np.diff(ends) / DAY / period_days) - 1
     limits = np.full(len(missing_counts), MAX_CLOSURE_DAYS if period == "daily" else 0)
     if not is_market:
-        limits = np.maximum(limits + (period == "daily"), (spec.stale or 0) // STALE_DAYS[period])
+        limits = np.maximum(limits + (period == "daily"), (series_params.stale or 0) // STALE_DAYS[period])
     elif missing_counts.sum() > MAX_CLOSURE_DAYS + len(missing_counts) / 10:
         limits[:] = 0  # too many to be closures, as when only Fridays are sent
     elif sent_ends[0] > known_ends[-1]:
@@ -143,11 +145,11 @@ def _validate_continuity(known: pd.Series, sent: pd.Series, spec: SeriesParams, 
         )
 
 
-def _merge_curve(known: Curve | None, sent: Settlements, market: str, spec: SeriesParams) -> Curve:
+def _merge_curve(known: Curve | None, sent: Settlements, market: str, series_params: SeriesParams) -> Curve:
     if known is not None:
         curve = known.with_rows(*sent)
-    elif spec.expiry:
-        curve = Curve.from_rows(*sent, get_expiry_table(spec.expiry))
+    elif series_params.expiry:
+        curve = Curve.from_rows(*sent, get_expiry_table(series_params.expiry))
     else:
         raise OilcastError(f"{market} has no futures curve, and no `expiry` rule in params.yaml.")
     expiries = curve.get_expiries(sent.delivery_months)

@@ -30,7 +30,7 @@ class Column:
     labels: list[str]  # the values of the series keys, then the header cells top down
     group_labels: list[str]  # the sheet's name and the titles that span the column
     is_numeric: bool
-    positions: np.ndarray | None = None  # among the table's dated rows; None for all
+    record_indices: np.ndarray | None = None  # among the table's dated rows; None for all
 
     @property
     def name(self) -> str:
@@ -38,7 +38,7 @@ class Column:
         full_name = " ".join(self.group_labels + self.labels) or str(self.index + 1)
         if len(full_name) < 60 or not self.labels:
             return full_name
-        return self.labels[-1] if self.positions is None else " ".join(self.labels)
+        return self.labels[-1] if self.record_indices is None else " ".join(self.labels)
 
     def has_name(self, pattern: str) -> bool:
         return has_name(self.labels, pattern)
@@ -86,8 +86,8 @@ def split_by_series(columns: list[Column], contract_index: int | None = None) ->
         groups = _group_rows(table, key_columns, contract_index) if key_columns and value_columns else {}
         if len(groups) > 1:
             split_columns += [
-                replace(column, labels=[*keys, *column.labels], positions=positions)
-                for keys, positions in groups.items()
+                replace(column, labels=[*keys, *column.labels], record_indices=record_indices)
+                for keys, record_indices in groups.items()
                 for column in value_columns
             ]
         else:
@@ -102,7 +102,7 @@ def split_by_series(columns: list[Column], contract_index: int | None = None) ->
 def _group_rows(
     table: Table, key_columns: list[Column], contract_index: int | None
 ) -> dict[tuple[str, ...], np.ndarray]:
-    """The positions of each series' rows, by the text cells that describe that series."""
+    """The record indices of each series' rows, by the text cells that describe that series."""
     import pandas as pd
 
     def encode_cells(index: int) -> tuple[np.ndarray, list[str]]:
@@ -145,12 +145,14 @@ def _group_rows(
     if groups.max():
         descriptions = [(codes, texts) for codes, texts in descriptions if codes.min() < codes.max()]
     order = np.argsort(groups, kind="stable")
-    positions_by_keys = {}
-    for positions in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-        keys = tuple(texts[codes[positions[0]]][:200] for codes, texts in descriptions)
+    indices_by_keys = {}
+    for record_indices in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        keys = tuple(texts[codes[record_indices[0]]][:200] for codes, texts in descriptions)
         keys = tuple(key for key in keys if not is_missing(key) or key.isalpha())
-        positions_by_keys[keys if keys not in positions_by_keys else (*keys, f"#{positions[0]}")] = positions
-    return positions_by_keys
+        indices_by_keys[keys if keys not in indices_by_keys else (*keys, f"#{record_indices[0]}")] = (
+            record_indices
+        )
+    return indices_by_keys
 
 
 def select_column(

@@ -54,20 +54,20 @@ class _Quotes:
     expiries: np.ndarray | None = None
 
 
-def read_curve_table(source: Source, spec: SeriesParams | None = None) -> pd.DataFrame:
+def read_curve_table(source: Source, series_params: SeriesParams | None = None) -> pd.DataFrame:
     """One row for each settlement, sorted by date and position on the curve.
 
     The columns are `date`, `contract` (the label), `rank` (1 for the front month; 0 if labels name months),
     `delivery` (the first day of the month; NaT if labels are ranks), `settlement` and `expiry` (NaT if
-    absent). `spec.column` selects a product, a sheet or a price column.
+    absent). `series_params.column` selects a product, a sheet or a price column.
     """
-    spec = spec or SeriesParams()
+    series_params = series_params or SeriesParams()
     with open_source(source) as content:
         if (table := _read_own_table(content)) is not None:
             return table
-        file_tables = read_tables(content, spec)
+        file_tables = read_tables(content, series_params)
         columns = list_columns(file_tables)
-        if file_tables.unreadable_sheets and spec.column is None:
+        if file_tables.unreadable_sheets and series_params.column is None:
             raise build_unreadable_sheet_error(
                 file_tables, [column for column in columns if column.is_numeric]
             )
@@ -75,8 +75,8 @@ def read_curve_table(source: Source, spec: SeriesParams | None = None) -> pd.Dat
             columns = [
                 replace(column, group_labels=[*column.group_labels, source.stem]) for column in columns
             ]
-        quotes = _read_long_quotes(file_tables, columns, spec) or _read_wide_quotes(
-            file_tables, columns, spec
+        quotes = _read_long_quotes(file_tables, columns, series_params) or _read_wide_quotes(
+            file_tables, columns, series_params
         )
         return _build_curve_table(quotes)
 
@@ -100,20 +100,24 @@ def _read_own_table(content: Content) -> pd.DataFrame | None:
     return table
 
 
-def _read_wide_quotes(file_tables: FileTables, columns: list[Column], spec: SeriesParams) -> list[_Quotes]:
+def _read_wide_quotes(
+    file_tables: FileTables, columns: list[Column], series_params: SeriesParams
+) -> list[_Quotes]:
     columns = [
         column
         for column in split_by_series(_drop_contract_labels(columns))
         if len(column.table.get_sample(column.index))
     ]
-    if spec.column is not None:
+    if series_params.column is not None:
         roots = parse_contracts(label for column in columns for label in column.labels + column.group_labels)
         matches = [
             column
             for column in columns
-            if any(_has_root(roots.get(label), spec) for label in column.labels + column.group_labels)
+            if any(
+                _has_root(roots.get(label), series_params) for label in column.labels + column.group_labels
+            )
         ]
-        columns = matches or filter_requested_columns(file_tables, columns, str(spec.column))
+        columns = matches or filter_requested_columns(file_tables, columns, str(series_params.column))
     contracts = parse_contracts(label for column in columns for label in column.labels + column.group_labels)
     columns_by_label = defaultdict(list)
     for column in columns:
@@ -128,13 +132,15 @@ def _read_wide_quotes(file_tables: FileTables, columns: list[Column], spec: Seri
             )
     columns_by_table: defaultdict[Table, dict[str, Column]] = defaultdict(dict)
     for (table, label), candidates in columns_by_label.items():
-        columns_by_table[table][label] = _select_settlement_column(candidates, spec)
+        columns_by_table[table][label] = _select_settlement_column(candidates, series_params)
     quotes = []
     for table, selected in columns_by_table.items():
         first, *others = selected.values()
-        if any(column.positions is not first.positions for column in others):
+        if any(column.record_indices is not first.record_indices for column in others):
             raise build_ambiguity_error([first, *others])
-        records = read_records(table, [column.index for column in selected.values()], first.positions, spec)
+        records = read_records(
+            table, [column.index for column in selected.values()], first.record_indices, series_params
+        )
         quotes.append(_Quotes(records, np.arange(len(selected)), list(selected), contracts))
     return quotes
 
@@ -150,22 +156,26 @@ def _drop_contract_labels(columns: list[Column]) -> list[Column]:
     ]
 
 
-def _has_root(contract: Contract | None, spec: SeriesParams) -> bool:
-    return contract is not None and split_words(contract.root) == split_words(str(spec.column))
+def _has_root(contract: Contract | None, series_params: SeriesParams) -> bool:
+    return contract is not None and split_words(contract.root) == split_words(str(series_params.column))
 
 
-def _select_settlement_column(columns: list[Column], spec: SeriesParams) -> Column:
+def _select_settlement_column(columns: list[Column], series_params: SeriesParams) -> Column:
     candidates = filter_value_columns(columns, labels.SETTLEMENT_NAMES)
     if len(candidates) != 1:
         raise build_ambiguity_error(candidates or columns)
-    if spec.column is None and candidates[0].has_name(f"{labels.BAR_FIELD_NAME}|{labels.VOLUME_NAME}"):
+    if series_params.column is None and candidates[0].has_name(
+        f"{labels.BAR_FIELD_NAME}|{labels.VOLUME_NAME}"
+    ):
         raise OilcastError(
             f"Column {quote_cell(candidates[0].name)} is not a settlement. Add the settlements."
         )
     return candidates[0]
 
 
-def _read_long_quotes(file_tables: FileTables, columns: list[Column], spec: SeriesParams) -> list[_Quotes]:
+def _read_long_quotes(
+    file_tables: FileTables, columns: list[Column], series_params: SeriesParams
+) -> list[_Quotes]:
     contract_columns = {}
     for table in file_tables.tables:
         if column := _find_contract_column([column for column in columns if column.table is table]):
@@ -182,22 +192,22 @@ def _read_long_quotes(file_tables: FileTables, columns: list[Column], spec: Seri
     ]
     if not candidates:
         raise OilcastError("The file has contracts but no settlements. Add a column named settlement.")
-    is_root = spec.column is not None and any(
-        _has_root(contract, spec)
+    is_root = series_params.column is not None and any(
+        _has_root(contract, series_params)
         for key in contract_columns.values()
         for contract in parse_contracts(map(format_cell, set(key.table.get_cells(key.index)))).values()
     )
-    if spec.column is not None:
+    if series_params.column is not None:
         try:
-            candidates = filter_requested_columns(file_tables, candidates, str(spec.column))
+            candidates = filter_requested_columns(file_tables, candidates, str(series_params.column))
         except OilcastError:
             if not is_root:
                 raise
     if len({candidate.table for candidate in candidates}) > 1:
         raise build_ambiguity_error(candidates)
-    column = _select_settlement_column(candidates, spec)
+    column = _select_settlement_column(candidates, series_params)
     table = column.table
-    records = read_records(table, [column.index], column.positions, spec)
+    records = read_records(table, [column.index], column.record_indices, series_params)
     codes, names = _encode_contract_labels(contract_columns[table], records)
     contracts = parse_contracts(names)
     for code, name in enumerate(names):
@@ -208,7 +218,9 @@ def _read_long_quotes(file_tables: FileTables, columns: list[Column], spec: Seri
                 f"expected. Write {LABEL_EXAMPLES}."
             )
     if is_root:
-        contracts = {name: contract for name, contract in contracts.items() if _has_root(contract, spec)}
+        contracts = {
+            name: contract for name, contract in contracts.items() if _has_root(contract, series_params)
+        }
     quotes = _Quotes(records, codes[:, None], names, contracts)
     expiry_index = table.find_index(labels.EXPIRY_NAME)
     if (
@@ -218,8 +230,8 @@ def _read_long_quotes(file_tables: FileTables, columns: list[Column], spec: Seri
     ):
         return [quotes]
     cells, date_order = (
-        table.get_cells(expiry_index)[records.positions],
-        spec.date_order or records.date_order,
+        table.get_cells(expiry_index)[records.record_indices],
+        series_params.date_order or records.date_order,
     )
     return [replace(quotes, expiries=read_date_column(cells, records.row_numbers, date_order))]
 
@@ -245,11 +257,11 @@ def _find_contract_column(columns: list[Column]) -> Column | None:
 
 def _encode_contract_labels(column: Column, records: Records) -> tuple[np.ndarray, list[str]]:
     table = column.table
-    cells = table.get_cells(column.index)[records.positions]
+    cells = table.get_cells(column.index)[records.record_indices]
     year_index = table.find_index("((contract|delivery) )?year")
     is_month = column.has_name("(.* )?month")
     if is_month and year_index is not None and not re.search(r"\D\d\d|\d{4}", format_cell(cells[0])):
-        years = table.get_cells(year_index)[records.positions]
+        years = table.get_cells(year_index)[records.record_indices]
         pairs = zip(map(format_cell, cells), map(format_cell, years), strict=True)
         cells = np.array([f"{y}-{m}" if m.isdecimal() else f"{m}{y}" for m, y in pairs], dtype=object)
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)

@@ -20,11 +20,13 @@ MAX_CONSECUTIVE_EVENTS = 500
 UNSET_FLAGS = ("", "0", "0.0", "false", "no", "n", "-")
 
 
-def read_event_dates(source: Source, spec: SeriesParams | None = None) -> pd.DatetimeIndex:
+def read_event_dates(source: Source, series_params: SeriesParams | None = None) -> pd.DatetimeIndex:
     """Sorted, unique dates. Other columns are ignored, except for the flags in a calendar of all days."""
-    spec = spec or SeriesParams()
+    series_params = series_params or SeriesParams()
     with open_source(source) as content:
-        sheet, index, start = _select_date_column(list(map(_join_split_dates, read_sheets(content))), spec)
+        sheet, index, start = _select_date_column(
+            list(map(_join_split_dates, read_sheets(content))), series_params
+        )
         rows = {
             number: row
             for number, row in enumerate(sheet.rows, 1)
@@ -33,7 +35,7 @@ def read_event_dates(source: Source, spec: SeriesParams | None = None) -> pd.Dat
         cells = [row[index] for row in rows.values()]
         if months := [cell for cell in cells if isinstance(parse_date(cell), Month)]:
             raise OilcastError(f"The event date {quote_cell(months[0])} has no day. Write it as 2024-06-02.")
-        dates = read_date_column(cells, np.array(list(rows)), spec.date_order)
+        dates = read_date_column(cells, np.array(list(rows)), series_params.date_order)
         is_event = _mask_flagged_rows(list(rows.values()), dates) & ~np.isnat(dates)
         return pd.DatetimeIndex(np.unique(dates[is_event]), name="date")
 
@@ -49,7 +51,7 @@ def _join_split_dates(sheet: Sheet) -> Sheet:
     return join_date_columns(sheet) or sheet
 
 
-def _select_date_column(sheets: list[Sheet], spec: SeriesParams) -> tuple[Sheet, int, int]:
+def _select_date_column(sheets: list[Sheet], series_params: SeriesParams) -> tuple[Sheet, int, int]:
     """The sheet, the column index and the index of the first dated row."""
     candidates = {}
     for sheet in sheets:
@@ -70,8 +72,8 @@ def _select_date_column(sheets: list[Sheet], spec: SeriesParams) -> tuple[Sheet,
     if not candidates:
         raise OilcastError("The file has no dates. List one on each line, such as 2024-06-02.")
     matches = list(candidates)
-    if len(matches) > 1 and spec.column is not None:
-        words = set(split_words(str(spec.column)))
+    if len(matches) > 1 and series_params.column is not None:
+        words = set(split_words(str(series_params.column)))
         matches = [
             c for c in matches if words <= {*split_words(f"{c[0].name} {candidates[c]}"), str(c[1] + 1)}
         ]

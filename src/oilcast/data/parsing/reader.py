@@ -40,29 +40,31 @@ class ParsedSeries:
     notes: tuple[Note, ...] = ()  # on rows that were dropped, aggregated or given another date
 
 
-def read_series(path: Path | str, spec: SeriesParams | None = None) -> pd.Series:
+def read_series(path: Path | str, series_params: SeriesParams | None = None) -> pd.Series:
     """Read a file as finite floats on sorted, unique dates. The series is named after the file."""
-    return parse_series(Path(path), Path(path).stem, spec or SeriesParams()).series
+    return parse_series(Path(path), Path(path).stem, series_params or SeriesParams()).series
 
 
-def parse_series(source: Source, name: str, spec: SeriesParams, exact: bool = False) -> ParsedSeries:
-    """`exact` requires `spec.column` to match even if the source has only one value column."""
+def parse_series(source: Source, name: str, series_params: SeriesParams, exact: bool = False) -> ParsedSeries:
+    """`exact` requires `series_params.column` to match even if the source has only one value column."""
     with open_source(source) as content:
-        return _select_series(read_tables(content, spec), name, spec, exact)
+        return _select_series(read_tables(content, series_params), name, series_params, exact)
 
 
-def _select_series(file_tables: FileTables, name: str, spec: SeriesParams, exact: bool) -> ParsedSeries:
+def _select_series(
+    file_tables: FileTables, name: str, series_params: SeriesParams, exact: bool
+) -> ParsedSeries:
     columns = split_by_series(list_columns(file_tables))
-    requested = None if spec.column is None else str(spec.column)
+    requested = None if series_params.column is None else str(series_params.column)
     is_filtered = requested is not None and len(columns) > 1
     candidates = filter_requested_columns(file_tables, columns, str(requested)) if is_filtered else columns
     vintages: pd.DataFrame | None
-    if wide := read_wide_vintages(candidates, spec):
+    if wide := read_wide_vintages(candidates, series_params):
         column_name, records, vintages = wide.name, wide.records, wide.vintages
     else:
         column = select_column(file_tables, columns, requested, name, exact)
-        column_name, records = column.name, _read_column(column, spec)
-        vintages = read_long_vintages(column, records, spec)
+        column_name, records = column.name, _read_column(column, series_params)
+        vintages = read_long_vintages(column, records, series_params)
     notes, has_value = records.notes, np.isfinite(records.values).any(axis=1)
     if vintages is not None:
         latest = vintages.drop_duplicates("date", keep="last").dropna(subset="value")
@@ -71,7 +73,7 @@ def _select_series(file_tables: FileTables, name: str, spec: SeriesParams, exact
         dates, values = records.dates[has_value], records.values[has_value, 0]
         order = None if records.intraday_order is None else records.intraday_order[has_value]
         indices = select_unique_rows(dates, values, records.row_numbers[has_value], intraday_order=order)
-        is_filled = mask_filled_days(dates[indices], values[indices], spec.holidays)
+        is_filled = mask_filled_days(dates[indices], values[indices], series_params.holidays)
         dates, values = dates[indices[~is_filled]], values[indices[~is_filled]]
         if is_filled.any():
             text = f"{is_filled.sum():,} rows are dated on days without a trading session, and are dropped."
@@ -85,8 +87,8 @@ def _select_series(file_tables: FileTables, name: str, spec: SeriesParams, exact
     )
 
 
-def _read_column(column: Column, spec: SeriesParams) -> Records:
-    records = read_records(column.table, [column.index], column.positions, spec)
+def _read_column(column: Column, series_params: SeriesParams) -> Records:
+    records = read_records(column.table, [column.index], column.record_indices, series_params)
     if records.intraday_order is not None and column.has_name(
         f"{labels.BAR_FIELD_NAME}|{labels.SECONDARY_NAME}"
     ):

@@ -27,7 +27,7 @@ CLOCK_TIME = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[ap]m)?", re.I)
 
 @dataclass(frozen=True)
 class Records:
-    positions: np.ndarray  # among the table's dated rows
+    record_indices: np.ndarray  # among the table's dated rows
     row_numbers: np.ndarray
     dates: np.ndarray  # trading dates
     values: np.ndarray  # rows by value columns; NaN where missing
@@ -60,9 +60,9 @@ def find_vintage_index(table: Table) -> int | None:
 
 
 def read_records(
-    table: Table, value_indices: Sequence[int], positions: np.ndarray | None, spec: SeriesParams
+    table: Table, value_indices: Sequence[int], record_indices: np.ndarray | None, series_params: SeriesParams
 ) -> Records:
-    """The values of some columns in the dated rows at `positions`, or in all of them."""
+    """The values of some columns in the dated rows at `record_indices`, or in all of them."""
     if table.doubtful_date_index is not None and max(value_indices) > table.doubtful_date_index:
         raise OilcastError(
             f"Column {max(value_indices) + 1} could be dated by column {table.date_index + 1} or by column "
@@ -70,26 +70,28 @@ def read_records(
             "does not apply."
         )
     date_cells = table.get_cells(table.date_index)
-    positions = np.arange(len(date_cells)) if positions is None else positions
+    record_indices = np.arange(len(date_cells)) if record_indices is None else record_indices
     if table.sheet.columns is not None:
         row_numbers, dates, order, times = (
-            positions + table.sheet.get_row_number(1),
-            date_cells[positions],
+            record_indices + table.sheet.get_row_number(1),
+            date_cells[record_indices],
             None,
             None,
         )
     else:
         _check_undated_rows(table, value_indices)
         row_indices = np.array(list(table.dates_by_row))
-        positions = positions[_mask_data_rows(table, row_indices[positions].tolist(), value_indices)]
-        indices, date_cells = row_indices[positions].tolist(), date_cells[positions]
+        record_indices = record_indices[
+            _mask_data_rows(table, row_indices[record_indices].tolist(), value_indices)
+        ]
+        indices, date_cells = row_indices[record_indices].tolist(), date_cells[record_indices]
         row_numbers = np.array([table.sheet.get_row_number(index) for index in indices], dtype=int)
         parsed_dates = [table.dates_by_row[index] for index in indices]
-        dates, order = resolve_dates(parsed_dates, date_cells, row_numbers, spec.date_order)
+        dates, order = resolve_dates(parsed_dates, date_cells, row_numbers, series_params.date_order)
         time_index = find_time_index(table)
-        times = None if time_index is None else parse_times(table.get_cells(time_index)[positions], True)
+        times = None if time_index is None else parse_times(table.get_cells(time_index)[record_indices], True)
         times = times or parse_times(date_cells)
-    cells = np.column_stack([table.get_cells(index)[positions] for index in value_indices])
+    cells = np.column_stack([table.get_cells(index)[record_indices] for index in value_indices])
     if cells.dtype.kind == "f":
         values, decimal = cells, "point"
     else:
@@ -97,11 +99,11 @@ def read_records(
         english_signs = "" if is_continental else ".," if order == "mdy" else "."
         cell_row_numbers = row_numbers.repeat(len(value_indices))
         values, decimal = resolve_numbers(
-            cells.ravel().tolist(), cell_row_numbers, spec.decimal, english_signs
+            cells.ravel().tolist(), cell_row_numbers, series_params.decimal, english_signs
         )
     dates, intraday_order, notes = _assign_trading_dates(dates, times)
     return Records(
-        positions, row_numbers, dates, values.reshape(cells.shape), intraday_order, order, decimal, notes
+        record_indices, row_numbers, dates, values.reshape(cells.shape), intraday_order, order, decimal, notes
     )
 
 

@@ -33,13 +33,13 @@ class FileTables:
     unreadable_sheets: list[Sheet]  # they appear to hold a series, but no dates were recognized
 
 
-def read_tables(content: Content, spec: SeriesParams) -> FileTables:
-    if spec.decimal != "comma" and (table := _read_typed_table(content)):
+def read_tables(content: Content, series_params: SeriesParams) -> FileTables:
+    if series_params.decimal != "comma" and (table := _read_typed_table(content)):
         return FileTables([table], [])
     sheets = read_sheets(content)
     # A contents sheet may hold a few dates, such as each series' last update.
     sheets = [sheet for sheet in sheets if not labels.has_name([sheet.name], CONTENTS_NAME)] or sheets
-    tables_by_sheet = {sheet: _find_reshaped_tables(sheet, spec.date_order) for sheet in sheets}
+    tables_by_sheet = {sheet: _find_reshaped_tables(sheet, series_params.date_order) for sheet in sheets}
     tables = [table for sheet_tables in tables_by_sheet.values() for table in sheet_tables]
     if not tables:
         cells = [cell for sheet in sheets for row in sample_rows(sheet.rows) for cell in row[:50]]
@@ -47,9 +47,9 @@ def read_tables(content: Content, spec: SeriesParams) -> FileTables:
         raise error_type("The file has no rows with a date and a number, such as 2024-01-31,75.85.")
     data_sheets = [sheet for sheet in sheets if any(map(_has_data_rows, tables_by_sheet[sheet]))]
     tables = [table for sheet in data_sheets for table in tables_by_sheet[sheet]] or tables
-    may_select_section = re.search(r"\d", spec.column or "") is not None
+    may_select_section = re.search(r"\d", series_params.column or "") is not None
     return FileTables(
-        tables if may_select_section else join_sections(tables, spec.date_order),
+        tables if may_select_section else join_sections(tables, series_params.date_order),
         [sheet for sheet in sheets if not tables_by_sheet[sheet] and _has_undated_series(sheet)],
     )
 

@@ -24,12 +24,12 @@ class WideVintages:
     vintages: pd.DataFrame
 
 
-def read_long_vintages(column: Column, records: Records, spec: SeriesParams) -> pd.DataFrame | None:
+def read_long_vintages(column: Column, records: Records, series_params: SeriesParams) -> pd.DataFrame | None:
     index = find_vintage_index(column.table)
     if index is None:
         return None
-    cells = column.table.get_cells(index)[records.positions]
-    known = read_date_column(cells, records.row_numbers, spec.date_order or records.date_order)
+    cells = column.table.get_cells(index)[records.record_indices]
+    known = read_date_column(cells, records.row_numbers, series_params.date_order or records.date_order)
     # FRED stamps every row with the download date, which is not a publication date.
     if len(known) > 1 and len(np.unique(known)) == 1:
         return None
@@ -39,7 +39,7 @@ def read_long_vintages(column: Column, records: Records, spec: SeriesParams) -> 
     )
 
 
-def read_wide_vintages(columns: list[Column], spec: SeriesParams) -> WideVintages | None:
+def read_wide_vintages(columns: list[Column], series_params: SeriesParams) -> WideVintages | None:
     """ALFRED's shape: columns such as DCOILWTICO_20240131. An empty cell leaves the value unchanged."""
     columns = [column for column in columns if column.is_numeric]
     matches = [m for column in columns if (m := VINTAGE_LABEL.fullmatch("".join(column.labels[-1:])))]
@@ -49,14 +49,16 @@ def read_wide_vintages(columns: list[Column], spec: SeriesParams) -> WideVintage
     if (
         len(
             {
-                (column.table, id(column.positions), m["name"])
+                (column.table, id(column.record_indices), m["name"])
                 for column, m in zip(columns, matches, strict=True)
             }
         )
         > 1
     ):
         return None
-    records = read_records(columns[0].table, [column.index for column in columns], columns[0].positions, spec)
+    records = read_records(
+        columns[0].table, [column.index for column in columns], columns[0].record_indices, series_params
+    )
     row_indices, column_indices = np.nonzero(np.isfinite(records.values))
     observed, known = records.dates[row_indices], np.array(dates, "datetime64[D]")[column_indices]
     if not len(known) or (known < observed).mean() > 0.5:

@@ -87,10 +87,12 @@ def _describe_source(url: str) -> str:
 def _list_default_names(params: Params, file_names: list[str]) -> set[str]:
     """All names with an entry, a URL or a file, and the curves of the markets that use a default source."""
     names = {*params.series, *params.fetch.addresses, *file_names}
-    specs = [
+    entries = [
         params.get_series(name) for name in names - params.fetch.addresses.keys() if name in DEFAULT_URLS
     ]
-    return names | {f"{spec.futures}{CURVE_SUFFIX}" for spec in specs if spec.is_market}
+    return names | {
+        f"{series_params.futures}{CURVE_SUFFIX}" for series_params in entries if series_params.is_market
+    }
 
 
 class _Job:
@@ -142,10 +144,10 @@ class _Job:
         """Report the past days that a response lacks. True if the stored series lacks many too."""
         if not isinstance(parsed, ParsedSeries) or stored is None or infer_period(stored) != "daily":
             return False
-        spec, dates = self.context.params.get_series(self.name), to_days(stored.index)
+        series_params, dates = self.context.params.get_series(self.name), to_days(stored.index)
         days = np.arange(to_days(parsed.series.index)[0], to_days(parsed.series.index)[-1])
-        is_trading_day = np.is_busday(days, busdaycal=get_business_days(spec.holidays)) & (
-            spec.calendar != "none"
+        is_trading_day = np.is_busday(days, busdaycal=get_business_days(series_params.holidays)) & (
+            series_params.calendar != "none"
         )
         is_absent, is_stored = ~np.isin(days, to_days(parsed.series.index)), np.isin(days, dates)
         is_incomplete = (is_trading_day & ~is_stored).sum() > MAX_MISSING_SHARE * is_trading_day.sum()
@@ -170,11 +172,18 @@ class _Job:
 
     def _download_series(self, url: str) -> ParsedInput:
         params = self.context.params
-        content, spec = download_url(url, params.fetch, self.context.now), params.get_series(self.name)
+        content, series_params = (
+            download_url(url, params.fetch, self.context.now),
+            params.get_series(self.name),
+        )
         if url.startswith(YAHOO_SCHEME) or self.name not in params.fetch.addresses:
             # These keys describe a file that the user added, not a default source's response.
-            spec = spec.model_copy(update={"date_order": None, "decimal": None})
-        return read_event_dates(content, spec) if spec.is_event else parse_series(content, self.name, spec)
+            series_params = series_params.model_copy(update={"date_order": None, "decimal": None})
+        return (
+            read_event_dates(content, series_params)
+            if series_params.is_event
+            else parse_series(content, self.name, series_params)
+        )
 
     def _is_superseded(self, url: str) -> bool:
         path = list_input_files(self.workspace.data).get(self.name)

@@ -41,11 +41,11 @@ class UnusableCurveError(OilcastError):
     """The file is readable, but its values cannot be assigned to dates and delivery months."""
 
 
-def build_curve(table: pd.DataFrame, market: str, spec: SeriesParams) -> Curve:
-    """`table` is the result of `read_curve_table`, and `spec` the entry of `market`."""
+def build_curve(table: pd.DataFrame, market: str, series_params: SeriesParams) -> Curve:
+    """`table` is the result of `read_curve_table`, and `series_params` the entry of `market`."""
     dates, settlements = to_days(table["date"]), table["settlement"].to_numpy(dtype=float)
     ranks, expiries = table["rank"].to_numpy(dtype=int), to_days(table["expiry"])
-    rule = _select_rule(table, market, spec)
+    rule = _select_rule(table, market, series_params)
     _require_daily_settlements(table)
     if not ranks.any():
         months = to_days(table["delivery"]).astype("datetime64[M]")
@@ -75,16 +75,17 @@ def build_curve(table: pd.DataFrame, market: str, spec: SeriesParams) -> Curve:
     return Curve.from_rows(dates[is_trading], months[is_trading], settlements[is_trading], expiry_table)
 
 
-def _select_rule(table: pd.DataFrame, market: str, spec: SeriesParams) -> ExpiryRule | None:
+def _select_rule(table: pd.DataFrame, market: str, series_params: SeriesParams) -> ExpiryRule | None:
     label = str(table["contract"].iloc[0])
     symbol = SYMBOL_PATTERN.match(label.upper())
     symbol_rule = SYMBOL_RULES[symbol[1]] if symbol else None
-    if symbol_rule and spec.expiry and symbol_rule != spec.expiry:
+    if symbol_rule and series_params.expiry and symbol_rule != series_params.expiry:
         raise OilcastError(
             f"The contract {label!r} follows the expiry rule '{symbol_rule}', but {market} has "
-            f"expiry={spec.expiry}. Use the file of {market}'s own futures, or set series.{market}.expiry."
+            f"expiry={series_params.expiry}. Use the file of {market}'s own futures, or set "
+            f"series.{market}.expiry."
         )
-    return spec.expiry or symbol_rule
+    return series_params.expiry or symbol_rule
 
 
 def _match_delivery_months(expiries: np.ndarray, rule: ExpiryRule | None) -> np.ndarray:

@@ -9,8 +9,8 @@ from oilcast.params import TEMPLATE_DIRECTORY
 from oilcast.params.series import SeriesParams
 
 
-def set_series_entry(params_content: bytes, name: str, spec: SeriesParams) -> bytes:
-    """`params_content` with the explicitly set keys of `spec` as the entry `name`."""
+def set_series_entry(params_content: bytes, name: str, series_params: SeriesParams) -> bytes:
+    """`params_content` with the explicitly set keys of `series_params` as the entry `name`."""
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 4096
     yaml.representer.add_representer(
@@ -20,7 +20,7 @@ def set_series_entry(params_content: bytes, name: str, spec: SeriesParams) -> by
     if "series" not in document:  # the template's entries apply until now, and must not be lost
         document["series"] = yaml.load(TEMPLATE_DIRECTORY / "params.yaml")["series"]
     # In JSON mode dates become strings, which are quoted: DVC cannot load a bare date.
-    entries, entry = document["series"], spec.model_dump(mode="json", exclude_unset=True)
+    entries, entry = document["series"], series_params.model_dump(mode="json", exclude_unset=True)
     if name in entries and (entries[name] or {}) == entry:
         return params_content
     if name not in entries and entries:

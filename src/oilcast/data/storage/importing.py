@@ -53,20 +53,22 @@ def import_source(
         parsed = read_curve_table(source, parse_settings(SeriesParams, options, market))
         entry_options.pop("column", None)
     else:
-        spec = _update_entry(params, name, dict.fromkeys(FILE_SPECIFIC_KEYS) | dict(options)).series[name]
+        series_params = _update_entry(params, name, dict.fromkeys(FILE_SPECIFIC_KEYS) | dict(options)).series[
+            name
+        ]
         try:
             parsed = (
-                read_event_dates(source, spec)
-                if spec.is_event
-                else parse_series(source, name, spec, "column" in options)
+                read_event_dates(source, series_params)
+                if series_params.is_event
+                else parse_series(source, name, series_params, "column" in options)
             )
         except NoValueColumnError:
             if name in params.series or "transform" in options or options.get("role", "driver") != "driver":
                 raise
-            parsed, entry_options["transform"] = read_event_dates(source, spec), "event"
+            parsed, entry_options["transform"] = read_event_dates(source, series_params), "event"
         if isinstance(parsed, ParsedSeries):
             if mode == "replace" or name not in list_input_files(workspace.data):
-                _require_lag(name, parsed, spec)
+                _require_lag(name, parsed, series_params)
             notes = (describe_parsing(parsed), *parsed.notes)
         else:
             text = f"Read {len(parsed):,} event dates, from {parsed[0].date()} to {parsed[-1].date()}."
@@ -111,10 +113,10 @@ def _update_entry(params: Params, name: str, options: Mapping[str, Any]) -> Para
     entry = stored.model_dump(exclude_unset=True) | dict(options)
     if "accept" in options:
         entry["accept"] = sorted({*stored.accept, *options["accept"]})
-    spec = parse_settings(SeriesParams, entry, name)
-    if "role" not in entry and get_default_role(name, spec) != stored.role:
-        spec = spec.model_copy(update={"role": stored.role})
-    return params.model_copy(update={"series": params.series | {name: spec}})
+    series_params = parse_settings(SeriesParams, entry, name)
+    if "role" not in entry and get_default_role(name, series_params) != stored.role:
+        series_params = series_params.model_copy(update={"role": stored.role})
+    return params.model_copy(update={"series": params.series | {name: series_params}})
 
 
 def _require_lag(name: str, parsed: ParsedSeries, entry: SeriesParams) -> None:

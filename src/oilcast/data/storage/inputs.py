@@ -73,32 +73,36 @@ def list_inputs(source: object, params: Params) -> tuple[Mapping[str, InputSourc
     return objects, []
 
 
-def read_series_input(source: InputSource, name: str, spec: SeriesParams, today: dt.date) -> SeriesInput:
+def read_series_input(
+    source: InputSource, name: str, series_params: SeriesParams, today: dt.date
+) -> SeriesInput:
     if isinstance(source, SeriesInput):
         return source
     assert not isinstance(source, Curve)
     try:
-        if spec.is_event:
+        if series_params.is_event:
             if isinstance(source, pd.Series) and pd.api.types.is_numeric_dtype(source):
                 source = source[source.fillna(0) != 0]
-            return SeriesInput(build_event_indicator(read_event_dates(source, spec), spec, today))
+            return SeriesInput(
+                build_event_indicator(read_event_dates(source, series_params), series_params, today)
+            )
         if isinstance(source, Path):
-            return read_stored_series(source, name, spec)
-        parsed = parse_series(source, name, spec.model_copy(update={"decimal": "point"}))
+            return read_stored_series(source, name, series_params)
+        parsed = parse_series(source, name, series_params.model_copy(update={"decimal": "point"}))
     except OilcastError as error:
         raise error if isinstance(source, Path) else OilcastError(f"data['{name}']: {error}") from None
     return SeriesInput.from_values(parsed.series, convert_released_vintages(parsed.vintages))
 
 
-def read_stored_series(path: Path, name: str, spec: SeriesParams) -> SeriesInput:
+def read_stored_series(path: Path, name: str, series_params: SeriesParams) -> SeriesInput:
     """A file in a data directory, with its vintages. A file that is as the store wrote it is not parsed."""
     stored_vintages = read_vintages(path.parent, name)
     if stored_vintages is not None and stored_vintages.attrs.pop("file_hash", None) == hash_path(path):
         return SeriesInput(select_first_values(stored_vintages).rename(name), stored_vintages)
     with path.open("rb") as file:
         if STORED_FILE_START.match(file.read(80)):
-            spec = SeriesParams()  # `column`, `decimal` and `date_order` describe the source's file
-    parsed = parse_series(path, name, spec)
+            series_params = SeriesParams()  # `column`, `decimal` and `date_order` describe the source's file
+    parsed = parse_series(path, name, series_params)
     vintages = convert_released_vintages(parsed.vintages)
     if vintages is None and stored_vintages is not None:
         vintages = reconcile_vintages(stored_vintages, parsed.series)
@@ -118,13 +122,13 @@ def read_vintages(directory: Path, name: str) -> pd.DataFrame | None:
     return vintages.astype({"date": "datetime64[s]", "known": "datetime64[s]"})
 
 
-def read_curve(source: InputSource, market: str, spec: SeriesParams, label: str) -> Curve:
+def read_curve(source: InputSource, market: str, series_params: SeriesParams, label: str) -> Curve:
     if isinstance(source, Curve):
         return source
     assert not isinstance(source, SeriesInput)
     table = read_curve_table(source if isinstance(source, Path) else pd.DataFrame(source))
     try:
-        return build_curve(table, market, spec)
+        return build_curve(table, market, series_params)
     except OilcastError as error:
         raise type(error)(f"{label}: {error}") from None
 

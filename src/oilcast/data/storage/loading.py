@@ -76,25 +76,27 @@ class LazyMapping[Value](Mapping[str, Value]):
 
 def validate_series_input(
     series_input: SeriesInput,
-    spec: SeriesParams,
+    series_params: SeriesParams,
     today: dt.date,
     label: str,
     evaluator: Evaluator = find_failing_rows,
     trusted: pd.Series | None = None,
 ) -> tuple[pd.Series, ValidationResult]:
     """The section of the values that has the final frequency, after validating it and its revisions."""
-    values = drop_coarser_start(series_input.values, spec)
-    result = enforce_series_rules(values, spec, today, label, evaluator, trusted)
+    values = drop_coarser_start(series_input.values, series_params)
+    result = enforce_series_rules(values, series_params, today, label, evaluator, trusted)
     vintages = series_input.vintages
     if vintages is not None and len(vintages) > len(series_input.values):
-        enforce_series_rules(select_latest_values(vintages)[values.index], spec, today, label, evaluator)
+        enforce_series_rules(
+            select_latest_values(vintages)[values.index], series_params, today, label, evaluator
+        )
     return values, result
 
 
 def validate_curve(
     curve: Curve,
     spot: pd.Series | None,
-    spec: SeriesParams,
+    series_params: SeriesParams,
     today: dt.date,
     label: str,
     evaluator: Evaluator = find_failing_rows,
@@ -102,7 +104,7 @@ def validate_curve(
 ) -> ValidationResult:
     build_trusted_rules = None if trusted is None else partial(build_curve_rules, trusted, None, today)
     rule_set = build_curve_rules(curve, spot, today)
-    return enforce_rules(rule_set, label, spec.accept, evaluator, build_trusted_rules)
+    return enforce_rules(rule_set, label, series_params.accept, evaluator, build_trusted_rules)
 
 
 @dataclass(eq=False)
@@ -136,11 +138,15 @@ class InputLoader:
         return self.files[name].name if name in self.files else name
 
     def _load_series(self, name: str) -> pd.Series:
-        series_input, spec, label = self._inputs[name], self.params.get_series(name), self._get_label(name)
+        series_input, series_params, label = (
+            self._inputs[name],
+            self.params.get_series(name),
+            self._get_label(name),
+        )
         if (trusted := self.trusted.get(name)) is series_input.values:
             return series_input.values
         values, self.results[name] = validate_series_input(
-            series_input, spec, self.today, label, self.evaluator, trusted
+            series_input, series_params, self.today, label, self.evaluator, trusted
         )
         if dropped_count := len(series_input.values) - len(values):
             text = (
@@ -148,20 +154,20 @@ class InputLoader:
                 f"{dropped_count:,} earlier values have a lower frequency and are not used."
             )
             self.notes.append(Note("frequency_change", name, "info", text))
-        return drop_running_period(values, spec, self.today).rename(name)
+        return drop_running_period(values, series_params, self.today).rename(name)
 
     def _load_curve(self, market: str) -> Curve | None:
-        name, spec = market + CURVE_SUFFIX, self.params.get_series(market)
+        name, series_params = market + CURVE_SUFFIX, self.params.get_series(market)
         label = self._get_label(name)
         try:
-            curve = read_curve(self.sources[name], market, spec, label)
+            curve = read_curve(self.sources[name], market, series_params, label)
         except UnusableCurveError as error:
             self.notes.append(Note("unusable_curve", market, "warning", f"A curve is not used. {error}"))
             return None
         if (trusted := self.trusted_curves.get(market)) is curve:
             return curve
         if label.endswith(".parquet"):  # the store's format, which a user cannot edit
-            curve, outliers = drop_outliers(curve, spec.accept)
+            curve, outliers = drop_outliers(curve, series_params.accept)
             if outliers:
                 text = (
                     f"{label} has settlements that are out of line: {outliers}. Give the right ones to "
@@ -169,15 +175,15 @@ class InputLoader:
                 )
                 self.notes.append(Note("curve_outliers", market, "warning", text))
         self.results[name] = validate_curve(
-            curve, self._find_spot(market), spec, self.today, label, self.evaluator, trusted
+            curve, self._find_spot(market), series_params, self.today, label, self.evaluator, trusted
         )
         followers = (name for name in self.series if self.params.get_series(name).futures == market)
         reference = market if market in self.series else next(followers, market)
-        spot = None if spec.timing_verified else self._find_spot(reference)
+        spot = None if series_params.timing_verified else self._find_spot(reference)
         if spot is not None and (lead := detect_curve_lead(curve, spot)):
             text = (
                 f"{label} is not used: {lead.format_reason(reference)}. Correct the dates, or set "
-                f"series.{market}: {{role: {spec.role}, timing_verified: true}} if the lead is real."
+                f"series.{market}: {{role: {series_params.role}, timing_verified: true}} if the lead is real."
             )
             self.notes.append(Note("misdated_curve", market, "warning", text))
             return None

@@ -56,7 +56,7 @@ class Merge:
     changes: dict[str, str]  # for the user, by kind: new, revised or corrected; empty if nothing changed
 
 
-def is_finer_version(stored: pd.Series, incoming: pd.Series, spec: SeriesParams, mode: Mode) -> bool:
+def is_finer_version(stored: pd.Series, incoming: pd.Series, series_params: SeriesParams, mode: Mode) -> bool:
     """Whether `incoming` is the stored series at a higher frequency. Raises if it is at a lower one."""
     stored_period, incoming_period = infer_period(stored), infer_period(incoming)
     if mode == "correct" or stored_period == incoming_period or len(incoming) < MIN_ROWS_FOR_PERIOD:
@@ -71,12 +71,12 @@ def is_finer_version(stored: pd.Series, incoming: pd.Series, spec: SeriesParams,
             f"is {incoming_period} and lacks {is_lost.sum():,} of the stored {stored_period} periods, from "
             f"{stored.index[int(is_lost.argmax())].date()}"
         )
-    _require_same_series(stored_averages, incoming_averages, spec, mode)
+    _require_same_series(stored_averages, incoming_averages, series_params, mode)
     return True
 
 
 def merge_series(
-    stored: SeriesInput, incoming: SeriesInput, spec: SeriesParams, today: dt.date, mode: Mode
+    stored: SeriesInput, incoming: SeriesInput, series_params: SeriesParams, today: dt.date, mode: Mode
 ) -> Merge:
     """Append to the stored vintages what `incoming` adds, revises or corrects. No stored date is lost."""
     vintages = create_vintages(stored.values, "stored") if stored.vintages is None else stored.vintages
@@ -85,7 +85,7 @@ def merge_series(
         select_latest_values(vintages, include_corrections=False),
     )
     values = incoming.values if incoming.vintages is None else select_latest_values(incoming.vintages)
-    if is_average := is_period_average(current, spec):
+    if is_average := is_period_average(current, series_params):
         values = relabel_periods(values, current)
     if mode == "correct":
         is_same = (values == current.reindex(values.index)) & (values == stored.values.reindex(values.index))
@@ -96,11 +96,11 @@ def merge_series(
             f"({current.index[-1].date()}). Try again later."
         )
     if incoming.vintages is not None:
-        _require_same_series(current, values, spec, mode)
+        _require_same_series(current, values, series_params, mode)
         return _merge_released(vintages, incoming.vintages)
-    if not spec.is_market and spec.transform == "return" and not spec.front_month:
+    if not series_params.is_market and series_params.transform == "return" and not series_params.front_month:
         values = values / _estimate_rescaling(reported, values)
-    _require_same_series(current, values, spec, mode)
+    _require_same_series(current, values, series_params, mode)
 
     added = values[~values.index.isin(current.index)]
     if mode == "fill":
@@ -180,13 +180,15 @@ def _estimate_rescaling(reported: pd.Series, values: pd.Series) -> float:
     return factor if is_uniform and abs(factor - 1) > NOISE_TOLERANCE / 2 else 1.0
 
 
-def _require_same_series(stored: pd.Series, values: pd.Series, spec: SeriesParams, mode: Mode) -> None:
+def _require_same_series(
+    stored: pd.Series, values: pd.Series, series_params: SeriesParams, mode: Mode
+) -> None:
     differences = (values - stored).abs().dropna()
     if differences.empty:
         return
     level = stored[differences.index].abs().median()
     # A source may revise all of an index. Prices of two grades differ by less than that.
-    is_revisable = mode == "fetch" and not spec.is_market and not spec.front_month
+    is_revisable = mode == "fetch" and not series_params.is_market and not series_params.front_month
     scale = level if is_revisable else stored.diff().abs()[differences.index].median()
     if differences.median() > max(NOISE_TOLERANCE * level, MAX_DIFFERENCE_SHARE * scale):
         raise DifferentValuesError(
@@ -202,7 +204,7 @@ def _describe_largest_change(previous: pd.Series, values: pd.Series) -> str:
 
 
 def merge_curve(
-    stored: Curve, incoming: Curve, spec: SeriesParams, mode: Mode
+    stored: Curve, incoming: Curve, series_params: SeriesParams, mode: Mode
 ) -> tuple[Curve, dict[str, str]]:
     """The result, and its changes as in `Merge`. A user's file corrects every stored settlement.
 
@@ -225,11 +227,11 @@ def merge_curve(
             for candidates in (np.where(is_new, values, stored_values), values)
         )
         is_corrected &= stored_scores > np.maximum(2 * scores, MIN_CORRECTED_SCORE)
-        is_corrected &= ~np.isin(dates, np.array(spec.accept, "datetime64[D]"))
+        is_corrected &= ~np.isin(dates, np.array(series_params.accept, "datetime64[D]"))
     is_used = is_new | is_corrected
     merged = stored.with_rows(dates[is_used], months[is_used], values[is_used])
     if mode == "fetch":
-        checked, changes["omitted"] = drop_outliers(merged, spec.accept)
+        checked, changes["omitted"] = drop_outliers(merged, series_params.accept)
         is_new &= ~np.isnan(checked.get_settlements(checked.find_exact_rows(dates), months))
         is_used = is_new | is_corrected
         merged = stored.with_rows(dates[is_used], months[is_used], values[is_used])

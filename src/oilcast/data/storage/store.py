@@ -67,12 +67,12 @@ def plan_update(
 ) -> DataUpdate:
     """`stored_params` are those with which the stored file is read, if they are not `params`."""
     path = None if mode == "replace" else list_input_files(directory).get(name)
-    stored_spec = (stored_params or params).get_series(name)
+    stored_entry = (stored_params or params).get_series(name)
     try:
         if isinstance(parsed, ParsedSeries):
-            return _plan_series_update(path, name, parsed, params.get_series(name), stored_spec, today, mode)
+            return _plan_series_update(path, name, parsed, params.get_series(name), stored_entry, today, mode)
         if isinstance(parsed, pd.DatetimeIndex):
-            return _plan_event_update(path, name, parsed, stored_spec)
+            return _plan_event_update(path, name, parsed, stored_entry)
         return _plan_curve_update(directory, path, name, parsed, params, today, mode)
     except MergeError as error:
         if mode in ("fetch", "fill"):
@@ -115,30 +115,30 @@ def _plan_series_update(
     path: Path | None,
     name: str,
     parsed: ParsedSeries,
-    spec: SeriesParams,
-    stored_spec: SeriesParams,
+    series_params: SeriesParams,
+    stored_entry: SeriesParams,
     today: dt.date,
     mode: Mode,
 ) -> DataUpdate:
     incoming = SeriesInput.from_values(parsed.series, convert_released_vintages(parsed.vintages))
-    stored, is_damaged = _try_read_series(path, name, stored_spec), False
+    stored, is_damaged = _try_read_series(path, name, stored_entry), False
     if path and stored is None and (vintages := read_vintages(path.parent, name)) is not None:
         stored, is_damaged = SeriesInput.from_values(parsed.series, vintages), True
-    if stored is None or is_finer_version(stored.values, parsed.series, spec, mode):
+    if stored is None or is_finer_version(stored.values, parsed.series, series_params, mode):
         vintages = (
             create_vintages(parsed.series, "stored") if incoming.vintages is None else incoming.vintages
         )
         change = "a new file" if stored is None else f"it was {infer_period(stored.values)}"
         merge, stored = Merge(vintages, {"new": change}), None
     else:
-        merge = merge_series(stored, incoming, spec, today, mode)
+        merge = merge_series(stored, incoming, series_params, today, mode)
     values = select_latest_values(merge.vintages).rename(name)
     changes = ", ".join(merge.changes.values()) or ("restored" if is_damaged else "no change")
     summary = f"{len(values):,} {infer_period(values)} values to {values.index[-1].date()}; {changes}"
     if not merge.changes and not is_damaged:
         return DataUpdate(name, summary, values=values)
     try:
-        validate_series_input(SeriesInput.from_values(values, merge.vintages), spec, today, name)
+        validate_series_input(SeriesInput.from_values(values, merge.vintages), series_params, today, name)
     except ValidationError as error:
         if mode in ("fetch", "fill") or stored is None:
             raise
@@ -153,11 +153,11 @@ def _plan_series_update(
 
 
 def _plan_event_update(
-    path: Path | None, name: str, dates: pd.DatetimeIndex, stored_spec: SeriesParams
+    path: Path | None, name: str, dates: pd.DatetimeIndex, stored_entry: SeriesParams
 ) -> DataUpdate:
-    if path and not stored_spec.is_event:
+    if path and not stored_entry.is_event:
         raise MergeError("is a list of dates, and the stored series has values")
-    stored_dates = read_event_dates(path, stored_spec) if path else dates[:0]
+    stored_dates = read_event_dates(path, stored_entry) if path else dates[:0]
     merged = to_days(stored_dates.union(dates))
     new_count = len(merged) - len(stored_dates)
     content = "".join(f"{line}\n" for line in ("date", *merged)).encode() if new_count else None
@@ -174,21 +174,21 @@ def _plan_curve_update(
     mode: Mode,
 ) -> DataUpdate:
     market = name.removesuffix(CURVE_SUFFIX)
-    spec, has_expiries = params.get_series(market), table["expiry"].notna().any()
-    incoming = build_curve(table, market, spec)
+    series_params, has_expiries = params.get_series(market), table["expiry"].notna().any()
+    incoming = build_curve(table, market, series_params)
     stored = incoming.truncate_after(np.datetime64("1900"))
     if path:
         stored_table = read_curve_table(path)
-        stored = build_curve(stored_table, market, spec)
+        stored = build_curve(stored_table, market, series_params)
         if has_expiries:
             expiry_table, indices = stored.expiry_table.copy(), get_month_indices(incoming.to_rows()[1])
             expiry_table[indices] = incoming.expiry_table[indices]
             stored = replace(stored, expiry_table=expiry_table)
         has_expiries |= stored_table["expiry"].notna().any()
-    curve, changes = merge_curve(stored, incoming, spec, mode)
-    spot = _try_read_series(list_input_files(directory).get(market), market, spec)
-    checked = drop_outliers(curve, spec.accept)[0] if mode == "fetch" else curve
-    validate_curve(checked, spot.values if spot else None, spec, today, name, trusted=stored or None)
+    curve, changes = merge_curve(stored, incoming, series_params, mode)
+    spot = _try_read_series(list_input_files(directory).get(market), market, series_params)
+    checked = drop_outliers(curve, series_params.accept)[0] if mode == "fetch" else curve
+    validate_curve(checked, spot.values if spot else None, series_params, today, name, trusted=stored or None)
     rows = curve.to_frame()
     if curve.rule is None and not has_expiries:  # estimates, which later rows may improve
         rows["expiry"] = np.datetime64("NaT", "s")
@@ -197,9 +197,9 @@ def _plan_curve_update(
     return DataUpdate(name, f"{summary}; {', '.join(changes.values()) or 'no change'}", content, ".parquet")
 
 
-def _try_read_series(path: Path | None, name: str, spec: SeriesParams) -> SeriesInput | None:
+def _try_read_series(path: Path | None, name: str, series_params: SeriesParams) -> SeriesInput | None:
     with suppress(OilcastError):
-        return read_stored_series(path, name, spec) if path else None
+        return read_stored_series(path, name, series_params) if path else None
     return None
 
 

@@ -110,7 +110,7 @@ def enforce_rules(
 
 def enforce_series_rules(
     series: pd.Series,
-    spec: SeriesParams,
+    series_params: SeriesParams,
     today: dt.date,
     label: str,
     evaluator: Evaluator = find_failing_rows,
@@ -119,12 +119,14 @@ def enforce_series_rules(
     """`trusted` is an earlier version that passed validation: its own findings count as accepted."""
     if series.empty:
         raise ValidationError([f"{label} has no values."])
-    build_trusted_rules = None if trusted is None else partial(build_series_rules, trusted, spec, today)
-    rule_set = build_series_rules(series, spec, today)
-    return enforce_rules(rule_set, label, spec.accept, evaluator, build_trusted_rules)
+    build_trusted_rules = (
+        None if trusted is None else partial(build_series_rules, trusted, series_params, today)
+    )
+    rule_set = build_series_rules(series, series_params, today)
+    return enforce_rules(rule_set, label, series_params.accept, evaluator, build_trusted_rules)
 
 
 def _build_violation(rule_set: RuleSet, rule: Rule, row_index: int) -> RuleViolation:
     row = {name: column[row_index] for name, column in rule_set.table.items()}
     problem = rule.problem.format_map(row).removeprefix("after nan ")
-    return RuleViolation(rule.check, row["date"].item(), float(row["value"]), problem)
+    return RuleViolation(rule.check, row["date"].item(), float(row.get("value", row[rule.column])), problem)

@@ -27,7 +27,7 @@ def find_frequency_changes(series: pd.Series) -> np.ndarray:
     return is_change
 
 
-def drop_coarser_start(series: pd.Series, spec: SeriesParams) -> pd.Series:
+def drop_coarser_start(series: pd.Series, series_params: SeriesParams) -> pd.Series:
     """`series` without an initial section of a lower frequency, if enough rows remain."""
     gap_periods = classify_gaps(np.diff(to_days(series.index)).astype(int))
     is_coarser = gap_periods > PERIODS.index(infer_period(series.iloc[-RECENT_ROWS:]))
@@ -36,7 +36,9 @@ def drop_coarser_start(series: pd.Series, spec: SeriesParams) -> pd.Series:
         return series
     # The row that ends the last long gap may still be an average, so it is dropped too.
     remainder = series.iloc[ends[-1] + 1 :]
-    min_row_count = RECENT_ROWS if not spec.is_market else MIN_TRAINING_ROWS[infer_frequency(remainder)] + 1
+    min_row_count = (
+        RECENT_ROWS if not series_params.is_market else MIN_TRAINING_ROWS[infer_frequency(remainder)] + 1
+    )
     return remainder if len(remainder) >= min_row_count else series
 
 

@@ -71,7 +71,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class RuleSet:
-    """Rules, and the table that they apply to. It has the columns date and value at least."""
+    """Rules and their table. A violation quotes its column `value`, or else the rule's."""
 
     table: dict[str, np.ndarray]
     rules: list[Rule]
@@ -86,14 +86,14 @@ class RuleSet:
         return hash_values([rule.column for rule in self.rules], *columns)
 
 
-def build_series_rules(series: pd.Series, spec: SeriesParams, today: dt.date) -> RuleSet:
+def build_series_rules(series: pd.Series, series_params: SeriesParams, today: dt.date) -> RuleSet:
     dates, values, period = to_days(series.index), series.to_numpy(dtype=float), infer_period(series)
     rule_set = _build_basic_rules(dates, values, period, today)
-    if spec.is_event:
+    if series_params.is_event:
         return rule_set
     values = _mask_huge_values(values)
-    table, rules, is_market = rule_set.table, rule_set.rules, spec.is_market
-    if is_period_average(series, spec):
+    table, rules, is_market = rule_set.table, rule_set.rules, series_params.is_market
+    if is_period_average(series, series_params):
         table["period_step"] = _compute_gaps(get_period_end(dates, period))
         problem = f"shares its period with another value of this {period} series"
         rules.append(Rule("dates", "period_step", problem, minimum=1))
@@ -105,23 +105,25 @@ def build_series_rules(series: pd.Series, spec: SeriesParams, today: dt.date) ->
     table["frequency_change"] = find_frequency_changes(series).astype(int)
     problem = f"starts a section that is not {period} like the rest of the series; keep one frequency"
     rules.append(Rule("dates", "frequency_change", problem, maximum=0, acceptable=True))
-    if period == "daily" and spec.calendar != "none":
+    if period == "daily" and series_params.calendar != "none":
         weekday_counts = np.bincount(get_weekday(dates), minlength=7)
         table["sunday_excess"] = _put_last(int(weekday_counts[6] - weekday_counts[4]), len(series))
-        problem = (
-            f"has Sundays in place of Fridays despite calendar={spec.calendar}; its dates are a day early"
-        )
+        problem = "has Sundays in place of Fridays despite its `calendar`; its dates are a day early"
         rules.append(Rule("dates", "sunday_excess", problem, maximum=len(series) / 20 + 1, whole_table=True))
     max_gap = (MAX_MARKET_GAP if is_market else MAX_DRIVER_GAP)[period]
     rules.append(Rule("gaps", "gap", "follows a gap of {gap:.0f} days", maximum=max_gap, acceptable=True))
-    if is_market or spec.transform in ("return", "log"):
-        if spec.role != "reference":  # a pegged currency is constant
+    if is_market or series_params.transform in ("return", "log"):
+        if series_params.role != "reference":  # a pegged currency is constant
             _add_run_rule(rule_set, values, MAX_RUN_LENGTH[period])
-        ratio = MIN_SPIKE_RATIO if spec.role == "driver" and not spec.front_month else MIN_PRICE_SPIKE_RATIO
-        _add_anomaly_rules(rule_set, detect_anomalies(values, spec.changes == "additive", ratio))
+        ratio = (
+            MIN_SPIKE_RATIO
+            if series_params.role == "driver" and not series_params.front_month
+            else MIN_PRICE_SPIKE_RATIO
+        )
+        _add_anomaly_rules(rule_set, detect_anomalies(values, series_params.changes == "additive", ratio))
     else:  # a rate or an indicator may stay constant, and jump by any ratio
         _add_anomaly_rules(rule_set, detect_placeholders(values))
-    if spec.unit == "usd/gal":
+    if series_params.unit == "usd/gal":
         table["level"] = _put_last(np.median(values[-21:]), len(series))
         problem = "has prices near {level:.4g}, too high for usd/gal; set the series' `unit` in params.yaml"
         rules.append(Rule("unit", "level", problem, maximum=MAX_GALLON_PRICE, whole_table=True))
@@ -131,10 +133,10 @@ def build_series_rules(series: pd.Series, spec: SeriesParams, today: dt.date) ->
         problem = "is not a rate in percent, such as 3.5"
         rules.append(Rule("unit", "rate", problem, MIN_INTEREST_RATE, MAX_INTEREST_RATE, acceptable=True))
     min_row_count = (
-        MIN_TRAINING_ROWS[infer_frequency(series)] + 1 if is_market else 2 if spec.is_driver else 1
+        MIN_TRAINING_ROWS[infer_frequency(series)] + 1 if is_market else 2 if series_params.is_driver else 1
     )
     table["row_count"] = _put_last(len(series), len(series))
-    role = "market" if is_market else spec.role
+    role = "market" if is_market else series_params.role
     problem = f"has too little history: a {period} {role} needs {min_row_count} values"
     rules.append(Rule("history", "row_count", problem, minimum=min_row_count, whole_table=True))
     return rule_set
@@ -179,7 +181,7 @@ def build_feature_rules(frame: pd.DataFrame) -> RuleSet:
     rules = [Rule("dates", "gap", "is not a positive number of days", minimum=1)]
     for column in map(str, frame):
         minimum, maximum = bounds.get(column, (-MAX_MAGNITUDE, MAX_MAGNITUDE))
-        problem = f"is outside [{minimum:.3g}, {maximum:.3g}]"
+        problem = f"in {column} is outside [{minimum:.3g}, {maximum:.3g}]"
         rules.append(Rule("range", column, problem, minimum, maximum, required=column in required_columns))
     return RuleSet(table, rules)
 
