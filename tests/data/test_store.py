@@ -257,3 +257,18 @@ def test_outlier_that_a_release_stored_is_omitted_and_blocks_no_fetch(
     )
     write_update(workspace, plan_update(workspace.data, "wti_curve", read_curve_table(table), PARAMS, TODAY))
     assert load().curves["wti"].settlements.tolist() == table.to_numpy().tolist()
+
+
+def test_write_that_exceeds_the_file_size_limit_changes_nothing(make_random_walk, store_series, workspace):
+    resource = pytest.importorskip("resource")
+    prices = make_random_walk(3000, start="2010-01-04")
+    store_series("wti", prices[:600])
+    expected = {path: path.read_bytes() for path in workspace.data.rglob("*.*")}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, limits[1]))  # fits the vintages, but not the CSV file
+    try:
+        with pytest.raises(OSError, match=r"wti\.csv"):
+            store_series("wti", prices)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path: path.read_bytes() for path in workspace.data.rglob("*.*")} == expected

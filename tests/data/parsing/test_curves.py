@@ -140,7 +140,7 @@ def test_one_digit_year_follows_the_date():
         (build_wide(["CL01", "CL02", "CLF25"]), "mixed"),
         (build_wide(["2024-11-15", "2025-01-15", "2025-04-15"]), "expiry dates or delivery months"),
         (build_wide(["CL01", "CL1", "CL02"]), "two values"),
-        (build_long(["CLX24", "CLZ24", "later"]), "Row 4 has 'later'"),
+        (build_long(["CLX24", "CLZ24", "later"]), "Row 3 has 'later'"),
         (build_long([10, 11, 12]).rename(columns={"contract": "month"}), "positions or calendar months"),
         (build_long().rename(columns={"settlement": "volume"}), "not a settlement"),
     ],

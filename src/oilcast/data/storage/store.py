@@ -1,6 +1,7 @@
 """Changes to a workspace's data/. Planning validates and writes nothing; writers hold the data lock."""
 
 import datetime as dt
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -95,16 +96,25 @@ def write_update(workspace: Workspace, update: DataUpdate) -> Path:
     if update.content is None:
         return old_path
     vintages_path = get_vintages_path(workspace.data, update.name)
-    for path in filter(Path.exists, (old_path, vintages_path)):
-        backup_path = workspace.home / ".oilcast" / "replaced" / path.relative_to(workspace.data)
+    backup_paths = {
+        path: workspace.home / ".oilcast" / "replaced" / path.relative_to(workspace.data)
+        for path in filter(Path.exists, (old_path, vintages_path))
+    }
+    for path, backup_path in backup_paths.items():
         write_atomic(backup_path, path.read_bytes())
     # Vintages first: if the process stops in between, the old file still gives the old values.
     if update.vintages is None:
         vintages_path.unlink(missing_ok=True)
     else:
         write_atomic(vintages_path, update.vintages)
-    # The reader ignores the suffix, so the input has exactly one complete file at every step.
-    write_atomic(old_path, update.content)
+    try:
+        # The reader ignores the suffix, so the input has exactly one complete file at every step.
+        write_atomic(old_path, update.content)
+    except OSError:
+        vintages_path.unlink(missing_ok=True)
+        if vintages_path in backup_paths:
+            shutil.move(backup_paths[vintages_path], vintages_path)  # a rename, which needs no disk space
+        raise
     old_path.replace(new_path)
     if update.name == EXAMPLE_MARKET and (values := update.values) is not None:
         shift_example_positions(workspace, values.index[-1].date(), float(values.iloc[-1]))
