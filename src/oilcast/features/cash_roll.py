@@ -25,15 +25,14 @@ def estimate_cash_roll(
     day_counts = np.busday_count(matrix.curve.get_expiries(matrix.prompt_months[rows] - MONTH), dates)
     is_rolling = (ages == 0) & (day_counts <= ROLL_DAYS)
     spreads = is_rolling * matrix.expiry_spreads[rows]
-    basis = spot.reindex(levels.index) - levels
-    deviations = (basis - basis.mask(is_rolling).ffill()).to_numpy()
+    basis = spot.reindex(levels.index).to_numpy() - levels.to_numpy()
+    deviations = basis - pd.Series(np.where(is_rolling, np.nan, basis)).ffill().to_numpy()
+    full_weight_spread = FULL_WEIGHT_SPREAD * abs(spot.iloc[-1])
     fractions = np.zeros(len(dates))
     for day_count in range(1, ROLL_DAYS + 1):
         past = np.flatnonzero((day_counts == day_count) & (spreads != 0) & np.isfinite(deviations))
         weights = 0.5 ** (np.arange(len(past))[::-1] / HALF_LIFE_ROLLS)
-        weights *= (
-            spreads[past] / np.maximum(np.abs(spreads[past]), FULL_WEIGHT_SPREAD * abs(spot.iloc[-1]))
-        ) ** 2
+        weights *= (spreads[past] / np.maximum(np.abs(spreads[past]), full_weight_spread)) ** 2
         observed = (deviations[past] / spreads[past]).clip(-MAX_DEVIATION, MAX_DEVIATION)
         fractions[day_counts == day_count] = weights @ observed / (weights.sum() + 1)
     return pd.Series(fractions * spreads, levels.index), pd.Series(

@@ -141,9 +141,20 @@ class History:
     def with_drivers(self, names: tuple[str, ...]) -> History:
         if names == tuple(self.published):
             return self
-        features = [name for name in self.features.columns if "." not in name or name.split(".")[0] in names]
-        tables = {table: getattr(self, table)[list(names)] for table in ("published", "late", "drivers")}
-        return replace(self, **tables, features=self.features[features])
+        if names not in self._selections:  # a forecast asks several times, and shares what is cached on it
+            columns = {table: list(names) for table in ("published", "late", "drivers")}
+            columns["features"] = [
+                name for name in self.features.columns if "." not in name or name.split(".")[0] in names
+            ]
+            tables = {
+                table: _select_columns(getattr(self, table), selected) for table, selected in columns.items()
+            }
+            self._selections[names] = replace(self, **tables)
+        return self._selections[names]
+
+    @cached_property
+    def _selections(self) -> dict[tuple[str, ...], History]:
+        return {}
 
     def list_usable_drivers(self) -> tuple[str, ...]:
         """The drivers with two years of values, including one in the last quarter."""
@@ -182,3 +193,9 @@ class History:
         if path.with_suffix(CURVE_SUFFIX).exists():
             fields["curve"] = Curve.from_frame(pd.read_parquet(path.with_suffix(CURVE_SUFFIX)))
         return cls(frame=table.filter(regex="^[^:]*$"), **fields)
+
+
+def _select_columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """`table[names]`, which takes several times as long."""
+    indices = list(map(list(table.columns).index, names))
+    return pd.DataFrame(table.to_numpy(float).T[indices].T, table.index, names, copy=False)

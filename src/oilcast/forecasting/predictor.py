@@ -36,6 +36,11 @@ class Predictor:
     out_of_sample_means: pd.DataFrame = field(default_factory=pd.DataFrame)
     _errors: dict[str, PastErrors] = field(default_factory=dict, repr=False)
 
+    @property
+    def recipe(self) -> ModelSpec:
+        """Read by the wrapper that models of format 2 carry."""
+        return self.model_spec
+
     def predict_steps(
         self, history: History, origins: np.ndarray, length: int, without: Set[str] = frozenset()
     ) -> Steps:
