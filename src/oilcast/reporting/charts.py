@@ -63,8 +63,9 @@ class Bars:
 
     def build_traces(self, value_format: str) -> list[dict[str, Any]]:
         trace = _build_trace(self.x, self.y, self.label)
-        trace |= {"type": "bar", "marker": {"color": _get_color(self.color)}, "hoverinfo": "x+y"}
-        return [trace | {"x": trace["y"], "y": trace["x"], "orientation": "h"} if self.horizontal else trace]
+        trace |= {"type": "bar", "marker": {"color": _get_color(self.color)}}
+        horizontal = {"x": trace["y"], "y": trace["x"], "orientation": "h", "hoverinfo": "x+y"}
+        return [trace | horizontal if self.horizontal else trace]
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,13 @@ class Chart:
     y_label: str = ""  # names the unit
     x_format: str = ""
     y_format: str = ""
-    categories: Sequence[str] = ()  # their order on the x axis, if the traces have different ones
+    categories: Sequence[str] = ()  # in order, such as months, of which only some are labelled
+    is_stacked: bool = False
     download: pd.DataFrame | None = None  # by default, the traces
+
+    @property
+    def is_zoomable(self) -> bool:
+        return all(np.asarray(trace.x).dtype.kind not in "OU" for trace in self.traces)
 
     def build_specification(self) -> dict[str, Any]:
         """Plotly's `data` and `layout`, as JSON values."""
@@ -122,7 +128,7 @@ class Chart:
         elif x_kind in "OU":
             x_axis["type"] = "category"
             if self.categories:
-                x_axis["categoryarray"] = _to_json_values(self.categories)
+                x_axis |= {"categoryarray": _to_json_values(self.categories), "tickangle": 0, "nticks": 5}
         elif x_kind == "i" and len(self.traces[0].x) <= MAX_UNIT_TICKS:
             x_axis["dtick"] = 1
         is_horizontal = any(isinstance(trace, Bars) and trace.horizontal for trace in self.traces)
@@ -133,6 +139,7 @@ class Chart:
             "xaxis": x_axis,
             "yaxis": y_axis,
             "hovermode": "closest" if is_horizontal or is_scatter else "x unified",
+            "barmode": "relative" if self.is_stacked else "group",
             "hoverlabel": {"namelength": -1},
             "showlegend": any(trace.label for trace in self.traces),
             "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},

@@ -18,7 +18,6 @@ from oilcast.reporting.export import to_csv, to_file_stem
 from oilcast.reporting.tables import FormattedColumn, drop_display_columns, format_cells
 from oilcast.results import Table
 
-MAX_FLAG_LENGTH = 6  # shorter text, such as yes or no, is aligned with the figures around it
 MAX_UNWRAPPED_LENGTH = 32
 
 
@@ -134,8 +133,9 @@ def get_template(name: str) -> jinja2.Template:
 
 
 def _get_alignment(column: FormattedColumn) -> str:
-    length = 0 if column.is_numeric else max(map(len, column.cells))
-    return "text wrap" if length > MAX_UNWRAPPED_LENGTH else "text" if length > MAX_FLAG_LENGTH else ""
+    if column.is_numeric or set(column.cells) <= {"yes", "no"}:
+        return ""
+    return "text wrap" if max(map(len, column.cells)) > MAX_UNWRAPPED_LENGTH else "text"
 
 
 def _format_csv(rows: pd.DataFrame, unit: str = "") -> str:

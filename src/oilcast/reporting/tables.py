@@ -54,7 +54,7 @@ def format_rounded(amount: float) -> str:
     for scale, minimum, suffix in ((1e9, 1e9, "bn"), (1e6, 1e6, "m"), (1e3, 1e4, "k")):
         if minimum <= abs(rounded) < np.inf:
             return format_number(rounded / scale, 3) + suffix
-    return f"{amount:z,.{2 if 0.005 <= abs(amount) < 10 else 0}f}"
+    return f"{amount:z,.{2 if abs(amount) < 10 and round(amount, 2) % 1 else 0}f}"
 
 
 FORMATTERS: dict[object, Callable[[Any], str]] = {
@@ -94,6 +94,9 @@ def format_cells(table: Table, is_money_rounded: bool = False) -> FormattedTable
         selection = "largest" if table.rank_by else "first"
         captions.append(f"The {selection} {table.max_rows} of {len(details):,} rows; a file holds all.")
         rows = rows[is_total | rows.index.isin(details.index[: table.max_rows])]
+    money = [column.name for column in columns if column.kind == "money"]
+    if (rows[money].astype(float).abs() >= 1000).any(axis=None):  # cents are noise beside thousands
+        rows = rows.round(dict.fromkeys(money, 0))
     formatted = []
     for name, label, kind in columns:
         is_rounded = is_money_rounded and kind == "money"
@@ -111,7 +114,8 @@ def format_values(values: pd.Series, kind: str | Callable[[Any], str] = "number"
         magnitudes = values[np.isfinite(values)].abs()
         magnitude = magnitudes.median() if kind == "number" else magnitudes.max()
         decimals = len(format_number(magnitude if pd.notna(magnitude) else 0).partition(".")[2])
-        formatter = f"{{:z,.{decimals}f}}".format
+        is_whole = kind != "number" and (magnitudes % 1 == 0).all()
+        formatter = f"{{:z,.{0 if is_whole else decimals}f}}".format
     formatter = formatter or (format_date if values.dtype.kind == "M" else str)
     return [
         formatter(value) if present else ABSENT for value, present in zip(values, values.notna(), strict=True)

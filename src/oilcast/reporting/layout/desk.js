@@ -2,6 +2,8 @@
 // The URL's query is the whole state of a page, so reload, Back and a link show the same thing.
 const query = new URLSearchParams(location.search);
 const viewForm = document.querySelector("#view");
+let hasScrolled = false;
+for (const type of ["wheel", "pointerdown", "keydown"]) addEventListener(type, () => (hasScrolled = true), { passive: true });
 const STATUS_INTERVAL_MILLISECONDS = 10_000;
 
 function createElement(tag, properties = {}, ...children) {
@@ -54,7 +56,7 @@ async function loadPanel(panel) {
   panel.replaceChildren(createElement("div", { className: "card pending" }, label, bar, cancel));
   panel.ariaBusy = true;
   const showProgress = (text, doneCount, total) => {
-    label.textContent = total > 1 ? `Computing ${text}: ${doneCount + 1} of ${total}` : text || "Computing";
+    label.textContent = total > 1 ? `${text}: ${doneCount + 1} of ${total}` : text || "Computing";
     if (total > 1) bar.value = doneCount / total;
   };
   try {
@@ -70,8 +72,11 @@ async function loadPanel(panel) {
 
 // One at a time: they share paths and fits, and the first is on the screen soonest.
 async function loadPanels() {
-  for (const panel of queryAll(".panel")) await loadPanel(panel);
-  if (/^#\w+$/.test(location.hash)) document.querySelector(location.hash)?.scrollIntoView();
+  const heading = document.getElementById(location.hash.slice(1));
+  for (const panel of queryAll(".panel")) {
+    await loadPanel(panel);
+    if (heading && !hasScrolled) heading.scrollIntoView(); // the panels above it have grown
+  }
 }
 
 function markStaleResults() {

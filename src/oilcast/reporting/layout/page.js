@@ -2,7 +2,7 @@
 const readFragment = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 let selection = readFragment();
 
-const sectionMenu = document.querySelector("#sections");
+const sectionMenu = document.querySelector("#sections") ?? document.createElement("select");
 const listHeadings = () => [document.body, ...queryAll("main h2").filter(isVisible)];
 
 function listTabValues(name, market) {

@@ -1,6 +1,5 @@
 """The sections on a book's value, P&L and risk."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -12,6 +11,8 @@ from oilcast.reporting.summaries import format_count
 from oilcast.reporting.tables import format_date, format_level, format_rounded
 
 AMOUNT_FORMAT = ",.0f"
+PHYSICAL_INSTRUMENTS = ("physical", "spot")
+MAX_BARS = 8
 
 
 def build_value_section(view: ResultComparison) -> Section:
@@ -19,12 +20,14 @@ def build_value_section(view: ResultComparison) -> Section:
     tiles = [
         view.build_tile(label, lambda frames, name=name: frames["value"][name].iloc[-1], remark, unit)
         for name, label, remark, unit in (
-            ("value", "Market value", "at the curve, discounted", ""),
+            ("value", "Value of the whole book", "at the curve, discounted", ""),
             ("delta", "Net delta", "positive gains when prices rise", total["unit"] or "bbl"),
             ("vega", "Vega", "for one point of volatility", ""),
             ("theta", "Theta", "for one day", ""),
         )
     ]
+    if view.frames["positions"]["instrument"].isin(PHYSICAL_INSTRUMENTS).any():
+        tiles.insert(0, view.build_tile("Value of the hedges", _sum_hedge_values, "without physical volumes"))
     charts = [
         Chart(
             "Delta by month",
@@ -34,6 +37,7 @@ def build_value_section(view: ResultComparison) -> Section:
             ],
             y_label=str(unit),
             y_format=AMOUNT_FORMAT,
+            is_stacked=True,
             categories=sorted(set(deltas["month"]), key=lambda month: (month != "spot", month)),
         )
         for unit, deltas in view.frames.get("deltas", pd.DataFrame(columns=["unit"])).groupby("unit")
@@ -45,6 +49,11 @@ def build_value_section(view: ResultComparison) -> Section:
         [*view.build_table("deltas", ["market", "month"], ["delta"], collapsed=True)],
     ]
     return view.build_section(rows)
+
+
+def _sum_hedge_values(frames: Frames) -> float:
+    is_physical = frames["positions"]["instrument"].isin(PHYSICAL_INSTRUMENTS).to_numpy()
+    return frames["value"]["value"].iloc[:-1][~is_physical].sum()
 
 
 def build_pnl_section(view: ResultComparison) -> Section:
@@ -110,9 +119,14 @@ def build_risk_section(view: ResultComparison) -> Section:
         for table in view.build_table("risk", ["name", "horizon"], ["var"])
         for horizon in horizons
     ]
-    rows: list[Sequence[Block]] = [[Tiles(tiles)], *([table] for table in tables)]
-    rows.append([*view.build_table("crises", ["crisis"], ["pnl"]), *_build_crisis_charts(view)])
-    return view.build_section(rows)
+    components = risk[risk["horizon"] == horizons[0]].iloc[:-1].groupby("name")["component_var"].sum()
+    components = components.sort_values(key=abs, ascending=False).head(MAX_BARS)
+    bars = Bars(components.index, components, horizontal=True)
+    chart = Chart("The largest components of VaR", [bars], y_label=view.currency, y_format=AMOUNT_FORMAT)
+    crises = view.build_table("crises", ["crisis"], ["pnl", "worst_pnl"])
+    return view.build_section(
+        [[Tiles(tiles)], [chart, *_build_crisis_charts(view)], crises, *([table] for table in tables)]
+    )
 
 
 def _build_crisis_charts(view: ResultComparison) -> list[Chart]:

@@ -27,7 +27,7 @@ def build_budget_section(view: ResultComparison) -> Section:
         )
         for name, label in (
             ("mean", "Expected cash flow"),
-            ("low", f"Worst case at {level}"),
+            ("low", f"Low case, exceeded with {level} probability"),
             ("cfar", "Cash flow at risk"),
         )
     ]
@@ -118,7 +118,7 @@ def build_hedge_section(view: ResultComparison) -> Section:
     records = [
         {name: value for name, value in row.items() if pd.notna(value)} for row in trades.to_dict("records")
     ]
-    action = Action("Try these trades on every page", "tryTrades", to_json(records).decode())
+    action = Action("Try these trades on the book", "tryTrades", to_json(records).decode())
     months = view.frames["budget"].query("sampling == 'monthly'")
     charts = [_build_flow_chart(view, [("before", "before", "muted", months), ("after", "after", 0, months)])]
     if len(frontier) > 1:

@@ -1,7 +1,8 @@
 """The report's first screen: today's price, the fan, what changed, why, and the strip of averages."""
 
+import datetime as dt
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -43,6 +44,7 @@ class Outlook:
     explanation: pd.DataFrame | None = None
     baseline: pd.DataFrame | None = None  # the previous forecast, or the one without the scenario
     real_time_coverage: float | None = None  # of the next day's 80% range, with spot known only as released
+    as_of: dt.date | None = None
 
     @property
     def scenario(self) -> str:
@@ -87,9 +89,9 @@ class Outlook:
             sections.append(Section("", blocks, "", market, sampling))
         strip = [self._build_strip(sampling) for sampling in STRIP_TITLES if sampling in present]
         sections.append(Section("", [strip], market=market))
-        return sections + [
-            Section("", [[self._build_horizon_table(name)]], "", market, name) for name in samplings
-        ]
+        sections += [Section("", [[self._build_horizon_table(name)]], "", market, name) for name in samplings]
+        inputs = [f"as of {self.as_of}" if self.as_of else "", self.scenario and f"scenario {self.scenario}"]
+        return [replace(section, inputs=", ".join(filter(None, inputs))) for section in sections]
 
     def _select_rows(self, sampling: str) -> pd.DataFrame:
         return self.formatted_summary[self.summary["sampling"] == sampling]
@@ -132,7 +134,7 @@ class Outlook:
         if is_partial:
             known = f"{first['known_days']:.0f} of {first['period_days']:.0f} days known"
             tiles.append(Tile(f"Median, {first['_label']}", self.format_price(first["q0.5"]), unit, known))
-        return Tiles(tiles, target=format_date(first["target"]))
+        return Tiles(tiles, target="" if self.as_of else format_date(first["target"]))
 
     def _describe_coverage(self, row: pd.Series) -> str:
         if self.leaderboard.empty or self.scenario:

@@ -25,6 +25,7 @@ from oilcast.reporting.sections.real_time import build_real_time_sections
 from oilcast.reporting.sections.record import BacktestRecord
 from oilcast.reporting.summaries import list_averaging_caveats
 from oilcast.reporting.tables import UNKNOWN_UNIT
+from oilcast.runtime.console import track_progress
 from oilcast.runtime.files import read_json
 from oilcast.services.report.outlook import MarketForecast
 
@@ -70,7 +71,9 @@ def build_evidence_sections(
     )
     descriptions = {name: _describe_model(name, context.params) for name in context.params.models}
     sections = []
-    for market, evidence in evidence_by_market.items():
+    for market, evidence in track_progress(
+        evidence_by_market.items(), "backtest records", len(evidence_by_market)
+    ):
         unit = context.params.get_series(market).unit or UNKNOWN_UNIT
         models = forecasts[market].models if market in forecasts else {}
         highlighted: dict[str, str] = {
@@ -101,7 +104,7 @@ def load_real_time_records(
     """For the daily markets with a release schedule."""
     return {
         market: _load_real_time_record(context, evidence_by_market[market], model.predictor.model_spec)
-        for market, forecast in forecasts.items()
+        for market, forecast in track_progress(forecasts.items(), "real-time records", len(forecasts))
         if market in evidence_by_market
         and (model := forecast.models.get("daily"))
         and context.params.get_series(market).release

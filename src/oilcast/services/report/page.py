@@ -79,7 +79,10 @@ class Report:
 
     @property
     def data_ends(self) -> dict[str, str]:
-        return {market: format_date(item.table["origin"].max()) for market, item in self.forecasts.items()}
+        """The date of each market's last published price, whose age the monitor checks too."""
+        return {
+            market: format_date(item.table["observed_date"].max()) for market, item in self.forecasts.items()
+        }
 
     def render_html(
         self, book: Book | None = None, scenarios: Sequence[str] = (), with_book: bool = True
@@ -120,6 +123,7 @@ class Report:
             sections += replace(
                 outlook,
                 warnings=[*self._describe_alarms(market), *outlook.warnings],
+                as_of=self.as_of,
                 real_time_coverage=record.coverage_80 if record else None,
             ).build_sections()
         return render_sections(sections), table
@@ -152,7 +156,7 @@ class Report:
                 subject = [name, finding.sampling, finding.check]
                 subject += [f"at horizon {finding.horizon}"] if finding.horizon else []
                 label = " ".join(word for word in subject if word != "all")
-                lines.append(f"Alarm, {label}: {finding.detail.rstrip('.')}.")
+                lines.append(f"Alarm of {self.context.today}, {label}: {finding.detail.rstrip('.')}.")
         if len(lines) > MAX_ALARMS:
             lines[MAX_ALARMS - 1 :] = [f"`oilcast monitor` lists {len(lines) - MAX_ALARMS + 1} more alarms."]
         return lines
@@ -194,7 +198,7 @@ def _publish_report(store: Store, report: Report) -> None:
     key = hash_values(versions, [evidence.identity for evidence in report.evidence.values()])
     if store.find_completed_run_id(EXPERIMENT, key) is None:
         description = "The report, each time the champions or the scored backtests changed."
-        name = f"report {max(report.data_ends.values())}"
+        name = f"report {max(format_date(item.table['origin'].max()) for item in report.forecasts.values())}"
         run_description = "Open report.html under Artifacts. outputs/report.html has the latest forecast."
         experiment_id = store.get_experiment_id(EXPERIMENT, description)
         run = store.get_or_create_run(experiment_id, key, name, {"kind": "report"}, run_description)

@@ -132,6 +132,7 @@ def _render_page(pool: ChampionPool, page: Page, view: View) -> Response:
     html = get_template("desk.html").render(
         page=page,
         pages=PAGES,
+        panels=[panel for panel in page.panels if content.history_revision or not panel.needs_history],
         view=view,
         content=content,
         inputs=inputs,
