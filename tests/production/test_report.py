@@ -1,12 +1,14 @@
-"""The report in Chromium: from a file, from `oilcast serve`, and inside MLflow's artifact viewer."""
+"""The report in Chromium: from a file, and inside MLflow's artifact viewer."""
 
+import datetime as dt
 import io
 import shutil
 from contextlib import chdir, contextmanager
 
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from browsers import create_browser_context, download_csv, get_card, launch_browser, print_charts
+from playwright.sync_api import expect
 from simulated_books import simulate_snapshot
 from workspaces import (
     make_workspace,
@@ -25,8 +27,7 @@ from oilcast.evaluation.metrics import crps
 from oilcast.pipeline import stages
 from oilcast.production.monitoring.checks import CheckResult
 from oilcast.production.monitoring.ledger import read_ledger
-from oilcast.reporting.sections.outlook import Outlook
-from oilcast.risk.book.reader import read_positions
+from oilcast.reporting.plots import build_var_chart
 from oilcast.runtime.files import read_json, write_json
 from oilcast.services.report.page import Report, save_report
 
@@ -36,16 +37,8 @@ POSITIONS = f"""name,market,instrument,quantity,unit,start,end,strike
 =1+1,jet,physical,-420000,gal,2024-04,2024-09,
 swap,wti,swap,8000,bbl,2024-04,2024-09,70
 """
-BROWSER_FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-first-run",
-]
 SPOT_END, PREVIOUS_ORIGIN, ORIGIN = "2024-03-04", "2024-03-11", "2024-03-12"
 A4_CONTENT_WIDTH = 703  # CSS pixels, within the page's margins
-TIMEOUT_MILLISECONDS = 180_000
-expect.set_options(timeout=TIMEOUT_MILLISECONDS)
 
 
 def write_market_data(root, origin):
@@ -90,16 +83,8 @@ def writable_root(report_root, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)
-
-
-def create_browser_context(browser, **options):
-    context = browser.new_context(**options)
-    context.set_default_timeout(TIMEOUT_MILLISECONDS)
-    return context
+    with launch_browser() as chromium:
+        yield chromium
 
 
 @contextmanager
@@ -119,16 +104,6 @@ def open_report(browser, root, width=1280, **options):
         assert problems == []
 
 
-def get_card(page, title):
-    return page.locator(".card:visible").filter(has=page.locator("h3", has_text=title)).first
-
-
-def download_csv(page, title):
-    with page.expect_download() as download:
-        get_card(page, title).locator("[data-download]").click()
-    return pd.read_csv(download.value.path())
-
-
 def get_x_range(card):
     return pd.to_datetime(card.locator(".plot").evaluate("plot => plot.layout.xaxis.range"), format="mixed")
 
@@ -140,7 +115,8 @@ def test_the_first_screen_shows_todays_forecast_with_units(browser, report_root,
         assert f"Nowcast, {ORIGIN}\n{row['last']:.2f} usd/bbl" in text
         assert f"{row['var_long']:.2f} and {row['var_short']:.2f} usd/bbl" in text
         assert "has passed" in text
-        assert "days ago" in page.inner_text("header")
+        assert page.inner_text("header").count("days ago") == 1
+        assert SPOT_END in page.inner_text("header")
         for title in (
             "wti daily price",
             "What changed",
@@ -182,7 +158,7 @@ def test_downloads_hold_the_forecasts_and_the_book_as_numbers(browser, report_ro
             months["mean"].tolist()
         )
 
-        risk = download_csv(page, "Risk by position, 10 days")
+        risk = download_csv(page, "Risk by position, 1 day")
         assert risk["name"].tolist() == [MARKUP, "'=1+1", "swap", "total"]
         assert risk["component_var"][:-1].sum() == pytest.approx(risk["var"].iloc[-1])
         assert download_csv(page, "Cash flow by quarter")["hedged_cfar"].gt(0).all()
@@ -244,6 +220,69 @@ def test_every_tab_fits_a_phone_and_markup_stays_text(browser, report_root):
         assert page.locator("img, #injected").count() == 0
 
 
+def test_the_first_print_fits_charts_that_were_never_on_screen(browser, report_root):
+    with open_report(browser, report_root) as page:
+        widths = print_charts(page)
+    assert len(widths) > 10
+    assert all(width <= A4_CONTENT_WIDTH for width in widths)
+
+
+def test_a_tooltip_holds_only_the_values_of_its_date(browser, report_root):
+    with open_report(browser, report_root) as page:
+        card = get_card(page, "wti daily price")
+        box = card.locator(".nsewdrag").bounding_box()
+        start, end = get_x_range(card)
+        x = box["x"] + box["width"] * ((pd.Timestamp("2024-03-01") - start) / (end - start))
+        page.mouse.move(x, box["y"] + box["height"] / 2, steps=2)
+        expect(card.locator(".hoverlayer")).to_contain_text("2024-03-01")
+        assert card.locator(".hoverlayer .legendtext").all_text_contents() == [
+            f"published : {simulate_snapshot()['wti']['2024-03-01']:.2f}"
+        ]
+
+
+def test_a_tap_keeps_the_zoom(browser, report_root):
+    with open_report(browser, report_root, 390, has_touch=True, is_mobile=True) as page:
+        card = get_card(page, "wti daily price")
+        card.get_by_label("Zoom in").tap()
+        zoomed = get_x_range(card).tolist()
+        for _ in range(2):
+            card.locator(".nsewdrag").tap()
+        expect(card.locator(".hoverlayer")).to_contain_text("2024-")
+        assert get_x_range(card).tolist() == zoomed
+
+
+def test_the_var_download_has_every_outcome_and_its_price_change():
+    table = api.backtest(
+        "wti",
+        "no_change",
+        "daily",
+        [1],
+        start=dt.date(2021, 1, 1),
+        data={"wti": simulate_snapshot()["wti"]},
+        track=False,
+    )
+    download = build_var_chart(table, "usd/bbl").download
+    assert len(download) == len(table) > 750
+    assert download["exceeded"].any()
+    assert download["price_change"].tolist() == pytest.approx(
+        (table["actual"] - table["last"]).tolist(), abs=1e-6
+    )
+
+
+def test_the_monthly_view_leads_with_the_first_whole_month_and_sections_are_listed(
+    browser, report_root, forecasts
+):
+    with open_report(browser, report_root) as page:
+        page.click("nav [value=monthly]")
+        text = page.inner_text(".tiles:visible")
+        assert text.index(f"Median, Apr 2024\n{forecasts.loc['wti', 'monthly', 2]['q0.5']:.2f}") < text.index(
+            "Median, Mar"
+        )
+        assert "April 2024" in get_card(page, "Ranges and risk").inner_text()
+        page.select_option("#sections", label="Does the VaR hold")
+        expect(page.locator("h2:visible", has_text="Does the VaR hold")).to_be_in_viewport()
+
+
 def test_print_draws_every_chart_and_cuts_off_no_column(browser, report_root):
     with open_report(browser, report_root, A4_CONTENT_WIDTH) as page:
         page.evaluate("document.querySelectorAll('details').forEach((details) => (details.open = true))")
@@ -280,48 +319,19 @@ def test_the_first_screen_shows_the_monitors_alarms(browser, report_root):
         alarms = api.monitor().query("alarm and market == 'wti'")
     with open_report(browser, report_root) as page:
         warnings = page.locator(".warning:visible").all_inner_texts()
-    expected = [f"Alarm, wti {row.check}: {row.detail}." for row in alarms.itertuples()]
+    expected = [f"Alarm of {dt.date.today()}, wti {row.check}: {row.detail}." for row in alarms.itertuples()]
     assert len(expected) > 0
     assert [line for line in warnings if line.startswith("Alarm")] == expected
 
 
-def test_a_failed_download_is_shown_for_every_market_and_an_upload_reuses_the_rest(
-    writable_root, monkeypatch
-):
+def test_a_failed_download_is_shown_for_every_market(writable_root):
     findings = [
         CheckResult("fetch", "alarm", "the download failed", market="ovx"),
         CheckResult("drift", "ok", "no", market="wti"),
     ]
     report = Report.from_context(create_context(), findings)
     page = report.render_html()
-    assert page.count("Alarm, ") == page.count("Alarm, ovx fetch: the download failed.") == 2 * 3
-    monkeypatch.delattr(Outlook, "build_sections")
-    monkeypatch.delattr(Outputs, "read_fits")
-    assert "The hedged budget" in report.render_html(read_positions(POSITIONS.encode()))
-    assert report.render_html() == page
-
-
-def test_the_served_page_takes_positions_and_a_scenario(browser, writable_root, forecasts):
-    with (
-        start_server(writable_root, "oilcast", "serve") as client,
-        create_browser_context(browser) as context,
-    ):
-        page = context.new_page()
-        page.goto(f"{client.base_url}/#market=wti")
-        assert "The book's risk" not in page.inner_text("main")
-        page.set_input_files(
-            "[name=positions]", {"name": "a.csv", "mimeType": "text/csv", "buffer": POSITIONS.encode()}
-        )
-        page.fill("[name=scenario]", "wit=130")
-        page.press("[name=scenario]", "Enter")
-        expect(page.get_by_role("alert")).to_contain_text("Did you mean 'wti'")
-        page.fill("[name=scenario]", "wti=130")
-        page.click("form button")
-        expect(page.locator(".tiles:visible").first).to_contain_text("Under wti=130130.00 usd/bbl")
-        expect(page.get_by_role("alert")).to_be_hidden()
-        get_card(page, "wti daily price").locator(".main-svg").first.wait_for()
-        profit = download_csv(page, "Risk by position, 1 day")["scenario_pnl"][0]
-        assert profit == pytest.approx(20_000 * (130 - forecasts.loc["wti", "daily", 1]["last"]), rel=1e-3)
+    assert page.count("Alarm of ") == page.count(", ovx fetch: the download failed.") == 2 * 3
 
 
 def test_a_dated_scenario_gives_the_commands_figures_and_keeps_the_nowcast(writable_root):

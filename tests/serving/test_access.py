@@ -1,13 +1,14 @@
 """The token, the Host and Origin checks, and the limits on bodies. Only loopback is ever bound."""
 
 import asyncio
+from functools import partial
 
 import pytest
 from starlette.exceptions import HTTPException
 
 from oilcast import api
 from oilcast.errors import OilcastError
-from oilcast.serving import limits, server
+from oilcast.serving import jobs, limits, server
 from oilcast.serving.access import validate_token
 
 TOKEN = "0123456789abcdef"
@@ -42,6 +43,8 @@ def test_other_hosts_than_loopback_need_a_token_before_binding(host, served_work
         ({"Origin": "http://example.invalid"}, 403),
         ({"Origin": "http://127.0.0.1:8080"}, 403),
         ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "image"}, 403),
+        ({"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}, 200),
     ],
 )
 def test_without_a_token_host_and_origin_are_checked(client, headers, status):
@@ -55,6 +58,8 @@ def test_token_guards_every_route_except_the_bare_health_status(create_client):
         for method, operation in operations.items():
             expected = (200, False) if path == "/health" else (401, True)
             assert (client.request(method, path).status_code, "security" in operation) == expected
+    for path in ("/desk/book", "/desk/panels/workbook", "/desk/revision", "/assets/1/desk.js", "/report"):
+        assert client.get(path).status_code == 401
     assert client.get("/health").json() == client.get("/ping").json() == {"status": "ok"}
     assert len(client.get("/health", headers=bearer).json()["champions"]) == 4
     for authorization in (
@@ -108,12 +113,12 @@ def test_unsupported_media_type_gets_415(client):
 
 
 def test_full_queue_rejects_further_jobs(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_QUEUED_REQUESTS", 2)
+    monkeypatch.setattr(jobs, "MAX_QUEUED_REQUESTS", 2)
 
     async def submit_jobs():
-        queue = limits.WorkQueue()
+        queue = jobs.WorkQueue(1)
         return await asyncio.gather(
-            *(queue.run_job(abs, -index) for index in range(5)), return_exceptions=True
+            *(queue.run_job(partial(abs, -index)) for index in range(5)), return_exceptions=True
         )
 
     results = asyncio.run(submit_jobs())

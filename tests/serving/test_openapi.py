@@ -20,12 +20,14 @@ CHECKS = [
     response_schema_conformance,
 ]
 POSITION = {"name": "output", "market": "wti", "instrument": "physical", "quantity": 1, "start": "2016-01"}
-# test_book.py covers the page.
+# test_book.py covers the page and the stored books.
 OPERATIONS = [
     ("GET", "/forecasts/{market}/{sampling}"),
     ("POST", "/invocations"),
     ("POST", "/risk"),
     ("POST", "/budget"),
+    *(("POST", f"/{name}") for name in ("value", "pnl", "collateral", "hedge", "positions")),
+    ("GET", "/books"),
     ("GET", "/health"),
     ("GET", "/metrics"),
 ]
@@ -34,7 +36,7 @@ OPERATIONS = [
 @pytest.fixture(scope="module")
 def api_schema(client):
     description = client.get("/openapi.json").json()
-    assert description["paths"].keys() == {"/", *(path for _, path in OPERATIONS)}
+    assert description["paths"].keys() == {"/", "/books/{name}", *(path for _, path in OPERATIONS)}
     return schemathesis.openapi.from_dict(description)
 
 
@@ -43,7 +45,7 @@ def send_and_validate(client, case):
 
 
 @pytest.mark.parametrize("mode", schemathesis.GenerationMode)
-@pytest.mark.parametrize(("method", "path"), OPERATIONS[:4])
+@pytest.mark.parametrize(("method", "path"), [*OPERATIONS[:4], ("POST", "/hedge")])
 @given(data=st.data())
 @settings(max_examples=15, suppress_health_check=list(HealthCheck))
 def test_responses_conform(client, api_schema, method, path, mode, data):
@@ -57,10 +59,21 @@ def test_responses_conform(client, api_schema, method, path, mode, data):
         (*OPERATIONS[0], {"path_parameters": {"market": "wti", "sampling": "quarterly"}}),
         (*OPERATIONS[1], {"body": {"inputs": [{"date": END_DATE, "value": 44}]}, "media_type": JSON}),
         *(
-            (*operation, {"body": {"positions": [POSITION]}, "media_type": JSON})
-            for operation in OPERATIONS[2:4]
+            (
+                *operation,
+                {
+                    "body": {
+                        "positions": [
+                            POSITION,
+                            POSITION | {"instrument": "swap", "quantity": -0.5, "strike": 45},
+                        ]
+                    },
+                    "media_type": JSON,
+                },
+            )
+            for operation in OPERATIONS[2:9]
         ),
-        *((*operation, {}) for operation in OPERATIONS[4:]),
+        *((*operation, {}) for operation in OPERATIONS[9:]),
     ],
 )
 def test_successful_responses_conform(client, api_schema, method, path, arguments):

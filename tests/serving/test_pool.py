@@ -8,11 +8,13 @@ from dataclasses import replace
 
 import httpx
 import pytest
+from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 from workspaces import (
     END_DATE,
     SERIES,
     init_workspace,
+    open_registry,
     run_command,
     skip_verification,
     start_server,
@@ -24,7 +26,9 @@ from oilcast.environment import create_context
 from oilcast.errors import OilcastError
 from oilcast.production.promotion.promote import refit_champions
 from oilcast.serving import pool as pool_module
+from oilcast.serving.app import create_app
 from oilcast.serving.pool import ChampionPool
+from oilcast.serving.settings import ServerSettings
 
 CLIENT_COUNT = 16
 
@@ -160,3 +164,21 @@ def test_sixteen_clients_see_no_error_through_a_promotion_and_a_rollback(workspa
         port = str(client.base_url.port)
         error = run_command(workspace_copy, "oilcast", "serve", "--port", port, status=1).stderr
         assert f"Cannot listen on host=127.0.0.1, port={port}" in error
+
+
+def test_alias_and_version_select_another_model_than_the_champion(workspace_copy):
+    with skip_verification():
+        api.promote("wti", model="no_change", force="a test")
+    client = TestClient(create_app(create_context, ServerSettings()), base_url="http://127.0.0.1:5001")
+    body = {"inputs": [{"date": END_DATE, "value": round(SERIES["wti"][END_DATE], 4)}]}
+
+    def get_models(query):
+        replies = client.get(f"/forecasts/wti/daily?{query}"), client.post(f"/invocations?{query}", json=body)
+        return {reply.json()["predictions"][0]["model"] for reply in replies}
+
+    assert get_models("alias=champion") == {"no_change"}
+    assert get_models("version=1") == {"garch"}
+    challenger = open_registry(workspace_copy).list_models()["oilcast-wti-daily"].challenger
+    assert get_models("alias=challenger") == {challenger.model}
+    for query, message in (("version=99", "no version 99"), ("version=1&alias=champion", "not both")):
+        assert message in client.get(f"/forecasts/wti/daily?{query}").json()["message"]
