@@ -23,7 +23,7 @@ def serve(
     workers: int = 1,
     token: str | None = None,
 ) -> None:
-    """Serve all champions, the book's risk and the report over HTTP, until interrupted.
+    """Serve the desk, all champions and the book commands over HTTP, until interrupted.
 
     `market` and `sampling` select the default champion of /invocations. A `host` other than loopback needs
     a `token`, which defaults to the environment variable OILCAST_TOKEN.

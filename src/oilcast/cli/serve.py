@@ -20,7 +20,7 @@ def serve(
     port: Port = 5001,
     workers: Annotated[int, typer.Option(ge=1, le=256, description="The number of server processes.")] = 1,
 ) -> None:
-    """Serve all champions, a book's risk and the report over HTTP, following promotions and new data.
+    """Serve the desk, all champions and the book commands over HTTP, following promotions and new data.
 
     --market and --sampling select the default champion of /invocations (otherwise WTI daily).
     """
