@@ -260,7 +260,7 @@ def test_the_var_download_has_every_outcome_and_its_price_change():
         start=dt.date(2021, 1, 1),
         data={"wti": simulate_snapshot()["wti"]},
         track=False,
-    )
+    ).dropna(subset="actual")
     download = build_var_chart(table, "usd/bbl").download
     assert len(download) == len(table) > 750
     assert download["exceeded"].any()

@@ -178,7 +178,9 @@ def test_alias_and_version_select_another_model_than_the_champion(workspace_copy
 
     assert get_models("alias=champion") == {"no_change"}
     assert get_models("version=1") == {"garch"}
-    challenger = open_registry(workspace_copy).list_models()["oilcast-wti-daily"].challenger
-    assert get_models("alias=challenger") == {challenger.model}
+    assert "has no challenger" in client.get("/forecasts/wti/daily?alias=challenger").json()["message"]
+    store = open_registry(workspace_copy).store
+    store.client.set_registered_model_alias("oilcast-wti-daily", "challenger", "1")
+    assert get_models("alias=challenger") == {"garch"}
     for query, message in (("version=99", "no version 99"), ("version=1&alias=champion", "not both")):
         assert message in client.get(f"/forecasts/wti/daily?{query}").json()["message"]
