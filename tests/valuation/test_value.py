@@ -231,6 +231,23 @@ def test_crack_quote_replaces_followed_curve_and_moves_with_market_after_its_dat
     assert get_value(12, [quote]) == pytest.approx(10 + get_value(12, None) - get_value(5, None))
 
 
+def test_quote_newer_than_prices_counts_unless_date_is_given():
+    quotes = [{"market": "midland-wti", "start": "2024", "price": 2, "date": "2024-03-13"}]
+    rows = ("midland-wti swap 1 2024-06 strike=1", "wti spot 1")
+    assert value_rows(*rows, quotes=quotes).table["value"][0] == pytest.approx(JUNE_DISCOUNT)
+    assert len(value_rows(*rows, quotes=quotes, as_of=TODAY.item()).not_valued) == 1
+
+
+def test_difference_is_per_barrel_or_per_tonne_as_its_price_is():
+    rows = [
+        f"jet-brent swap 1 2024-06 unit=t strike={text}"
+        for text in ("10 price_unit=usd/bbl", "99 price_unit=usd/t")
+    ]
+    assert create_request(*rows).legs.quantities == pytest.approx([7.88 * 42, -7.88, 7.88 * 42, -7.54])
+    quotes = [{"market": "jet-brent", "start": "2024-06", "price": 150, "price_unit": "usd/t"}]
+    assert value_rows(rows[1], quotes=quotes).table["value"][0] == pytest.approx(51 * JUNE_DISCOUNT)
+
+
 def test_volatility_quotes_are_interpolated_by_strike_and_month():
     points = [("2024-06", 70, "40%"), ("2024-06", 90, "30%"), ("2024-10", "", "0.25")]
     quotes = [

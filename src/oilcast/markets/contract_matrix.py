@@ -37,8 +37,8 @@ class ContractMatrix:
         self._settlements = settlements = settlements[is_usable]
         is_listed = np.isfinite(settlements)
         self.last_columns = column_count - 1 - is_listed[:, ::-1].argmax(axis=1)
-        for row in np.flatnonzero(is_listed.sum(axis=1) <= self.last_columns):
-            _fill_gaps(settlements[row, : self.last_columns[row] + 1], curve.rule in SEASONAL_RULES)
+        if (has_gaps := is_listed.sum(axis=1) <= self.last_columns).any():
+            settlements[has_gaps] = _fill_gaps(settlements[has_gaps], curve.rule in SEASONAL_RULES)
         self.has_cash_roll = curve.rule == "cl"
 
     def __len__(self) -> int:
@@ -139,16 +139,23 @@ def get_contract_matrix(curve: Curve) -> ContractMatrix:
     return ContractMatrix(curve)
 
 
-def _fill_gaps(prices: np.ndarray, is_seasonal: bool) -> None:
-    """In place, linearly. A seasonal curve's gap takes the shape of the same months a year earlier."""
-    listed = np.flatnonzero(np.isfinite(prices))
-    for index in np.flatnonzero(np.diff(listed) > 1):
-        start, stop = listed[index], listed[index + 1] + 1
-        has_shape = is_seasonal and start > 12 and stop - start <= 13
-        shape = prices[start - 12 : stop - 12] if has_shape else np.zeros(stop - start)
-        prices[start:stop] = shape + np.linspace(
-            prices[start] - shape[0], prices[stop - 1] - shape[-1], len(shape)
-        )
+def _fill_gaps(prices: np.ndarray, is_seasonal: bool) -> np.ndarray:
+    """Linear between listed contracts. A seasonal curve's gap takes the shape of the year before."""
+    is_listed, column_count = np.isfinite(prices), prices.shape[1]
+    indices = np.arange(column_count)
+    previous = np.maximum.accumulate(np.where(is_listed, indices, 0), axis=1)
+    following = np.minimum.accumulate(np.where(is_listed, indices, column_count)[:, ::-1], axis=1)[:, ::-1]
+    is_gap = ~is_listed & (following < column_count)
+    for column in np.flatnonzero(is_gap.any(axis=0)):  # in order, since a shape may come from a filled gap
+        rows = np.flatnonzero(is_gap[:, column])
+        left, right = previous[rows, column], following[rows, column]
+        has_shape = is_seasonal & (left > 12) & (right - left <= 12)
+        shapes = [
+            np.where(has_shape, prices[rows, (index - 12) * has_shape], 0) for index in (left, column, right)
+        ]
+        near, far = prices[rows, left] - shapes[0], prices[rows, right] - shapes[2]
+        prices[rows, column] = shapes[1] + near + (far - near) * (column - left) / (right - left)
+    return prices
 
 
 def index_days(dates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

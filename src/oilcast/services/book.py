@@ -94,12 +94,12 @@ def load_state(
     data = entry[1]
     date = as_of or find_latest_date(data, markets) or find_latest_date(data, data.list_markets())
     source = _find_quotes_file(context) if quotes is None else quotes
-    state = MarketState(
-        data,
-        np.datetime64(date or context.today, "D"),
-        (currency or context.params.book.currency).lower(),
-        Quotes(() if source is None else read_quotes(source, require_dates=quotes is None)),
-    )
+    day = np.datetime64(date or context.today, "D")
+    rows = [] if source is None else read_quotes(source, require_dates=quotes is None)
+    if late := next((quote for quote in rows if quote.date and quote.date > tomorrow), None):
+        raise OilcastError(f"Quotes, row {late.row}: date={late.date} is in the future.")
+    currency = (currency or context.params.book.currency).lower()
+    state = MarketState(data, day, currency, Quotes(rows, None if as_of else day))
     state.get_exchange_rate()  # an unknown currency fails before any other work
     return state
 

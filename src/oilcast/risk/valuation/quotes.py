@@ -25,7 +25,9 @@ class Quote(NamedTuple):
 
 
 class Quotes:
-    def __init__(self, quotes: Iterable[Quote] = ()) -> None:
+    def __init__(self, quotes: Iterable[Quote] = (), last_price_date: np.datetime64 | None = None) -> None:
+        """On `last_price_date` every quote counts, since today's may precede today's settlements."""
+        self.last_price_date = last_price_date
         # Later entries take precedence: a newer date, and then a shorter period.
         self.quotes = sorted(
             quotes, key=lambda quote: (str(quote.date or ""), int((quote.start - quote.end) / MONTH))
@@ -61,7 +63,10 @@ class Quotes:
         return {quote.market for quote in self.quotes if quote.price is not None}
 
     def select_known(self, market: str, date: np.datetime64) -> list[Quote]:
-        return [q for q in self._quotes_by_market.get(market, ()) if q.date is None or q.date <= date]
+        quotes = self._quotes_by_market.get(market, [])
+        if self.last_price_date is not None and date >= self.last_price_date:
+            return quotes
+        return [quote for quote in quotes if quote.date is None or quote.date <= date]
 
 
 @lru_cache(maxsize=4096)

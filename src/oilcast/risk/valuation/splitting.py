@@ -43,13 +43,14 @@ class _Term(NamedTuple):
 def split_book(book: Book, state: MarketState, include_later_trades: bool = False) -> Legs:
     """Raises a BookError with the errors of all rows. A future without an entry price gets the state's."""
     state, date = state.with_shifts(Shifts()), state.date.item()
-    later = [p for p in book.positions if p.trade_date and p.trade_date > date and not include_later_trades]
-    held = [p for p in book.positions if not (later and p.trade_date and p.trade_date > date)]
     last_month = state.date.astype("datetime64[M]") + MAX_MONTHS_AHEAD * MONTH
     list_terms = cache(lambda *key: list(_iter_terms(state, *key)))
     terms: list[tuple[Position, list[_Term]]] = []
-    errors, unvalued = [], []
-    for position in held:
+    errors, unvalued, later = [], [], []
+    for position in book.positions:
+        if position.trade_date and position.trade_date > date and not include_later_trades:
+            later.append(position)
+            continue
         try:
             if position.end is not None and position.end > last_month:
                 raise OilcastError(f"end={position.end} is out of range; expected at most {last_month}.")
@@ -108,6 +109,7 @@ def _iter_terms(
         state.get_exchange_rate(currency)
     except OilcastError as error:
         raise _MissingPriceError(str(error)) from None
+    quantity = price_factor = 1.0
     for index, part in enumerate(names):
         market, basis = _find_price_source(part, name, state)
         kind = FIXED_KINDS.get(instrument) or state.get_swap_kind(
@@ -119,13 +121,15 @@ def _iter_terms(
             kind = "quote"
         elif kind == "roll" and np.isinf(state.get_curve(market).get_ages(np.array(state.date))):
             raise _MissingPriceError(f"The roll of {market} needs its futures curve, {market}_curve.")
-        market_unit = state.get_unit(market)
-        quantity = convert_quantity(1.0, unit, market_unit, market)
+        market_unit, product = state.get_unit(market), part if part in MARKETS else market
         if index == 0:
-            price_factor = convert_price(1.0, denominator or market_unit, market_unit, market)
+            quantity = convert_quantity(1.0, unit, market_unit, product)
+            denominator = denominator or (market_unit or "").removeprefix("usd/")
+            price_factor = convert_price(1.0, denominator, market_unit, product)
             yield _Term((market, kind, basis), quantity, price_factor, currency)
-        else:
-            yield _Term((market, kind, basis), -quantity, 0.0, "usd")
+        else:  # the same amount in the price's unit: barrel for barrel, or tonne for tonne
+            second_quantity = convert_quantity(quantity * price_factor, denominator, market_unit, product)
+            yield _Term((market, kind, basis), -second_quantity, 0.0, "usd")
 
 
 def _find_price_source(market: str, position_market: str, state: MarketState) -> tuple[str, str]:

@@ -210,8 +210,15 @@ class MarketState:
                 continue
             prices, dates = self._get_quoted_prices(name, months, market)
             if reference:
-                conversion = convert_price(1.0, self.get_unit(reference), self.get_unit(market), market)
-                prices += conversion * self._price_swaps(reference, dates, months)
+                # The difference is barrel for barrel or tonne for tonne, as the quote's unit says.
+                quotes, unit = self.quotes.get_prices(name, self.date), self.get_unit(market)
+                units = [(quotes[month].price_unit if month in quotes else None) or unit for month in months]
+                factors = [
+                    convert_price(1.0, self.get_unit(reference), item, reference)
+                    * convert_price(1.0, item, unit, market)
+                    for item in units
+                ]
+                prices += np.array(factors) * self._price_swaps(reference, dates, months)
             curve_prices = self._price_swaps(market, dates, months)
             self._validate_quotes(name, "price", prices, curve_prices, market)
             offsets = np.where(np.isnan(prices - curve_prices), offsets, prices - curve_prices)
@@ -243,7 +250,9 @@ class MarketState:
         """By month, the price in the unit of `market` or NaN, and its date."""
         quotes = map(self.quotes.get_prices(name, self.date).get, months)
         records = [
-            (self._convert_price(q.price or 0, q, market), q.date or self.date) if q else (np.nan, self.date)
+            (self._convert_price(q.price or 0, q, market), min(q.date or self.date, self.date))
+            if q
+            else (np.nan, self.date)
             for q in quotes
         ]
         return np.array([price for price, _ in records]), np.array([date for _, date in records])
