@@ -187,6 +187,7 @@ def test_quote_at_the_nowcast_moves_nothing_and_a_published_price_stays():
     assert quoted["last"].iloc[0] == pytest.approx(expected["brent"])
     published = forecast(SERIES, market="brent", model="no_change", prices={"wti": 50})
     assert published["last"].iloc[0] == SERIES["brent"].iloc[-1]
+    assert "The quote of wti does not move brent." in published.attrs["notes"]
 
 
 def test_notes_name_a_missing_curve_and_a_late_driver():

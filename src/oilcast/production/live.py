@@ -46,6 +46,7 @@ _loaded_models_lock = Lock()
 @dataclass(frozen=True, eq=False)
 class LiveModel(LiveForecaster):
     version: Version | None = None  # None if it was fitted on request
+    unused_quotes: tuple[str, ...] = ()  # the quoted markets, if none moved this one
 
     def forecast_columns(
         self, sampling: LiveSampling, horizons: Iterable[int] | None = None
@@ -196,6 +197,8 @@ def apply_quotes(context: Context, model: LiveModel, options: LiveOptions) -> Li
         raise OilcastError(f"price names {name!r}, which is not a market. {suggest_name(name, markets)}")
     quotes = Quotes(np.datetime64(options.as_of or context.today), options.prices, context.params)
     history = model.predictor.model_spec.build_live_history(snapshot, quotes)
+    if model.market not in options.prices and np.array_equal(history.prices, model.history.prices):
+        return replace(model, unused_quotes=tuple(options.prices))
     return replace(model, history=history)
 
 
@@ -206,6 +209,9 @@ def list_model_notes(
     notes = []
     for model in models:
         notes += [model.describe_origin(as_of or context.today), *model.list_input_warnings()]
+        if model.unused_quotes:
+            text = f"The quote of {', '.join(model.unused_quotes)} does not move {model.market}."
+            notes.append(Note("unused_quote", model.market, "info", text))
         if (version := model.version) is None:
             continue
         if not version.calibrated:
