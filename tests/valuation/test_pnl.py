@@ -119,6 +119,12 @@ def test_books_by_date_give_amendments_as_new_trades():
     assert total["price_level"] == pytest.approx(110 * (second - first) + 50 * (last - second), abs=0.01)
 
 
+def test_period_before_first_book_gets_warning():
+    result = explain_pnl(create_request("wti spot 1"), books={TODAY.item(): read_book("wti spot 1")})
+    assert result.table["new_trades"][0] == 80
+    assert "first_book" in [note.code for note in result.notes]
+
+
 def test_quote_that_starts_late_is_unexplained_with_warning():
     quotes = [{"market": "midland-wti", "start": "2024", "price": 2, "date": "2024-03-01"}]
     request = create_request("midland-wti swap 1000 2024-06 strike=1", quotes=quotes)

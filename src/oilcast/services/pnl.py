@@ -173,6 +173,9 @@ def explain_pnl(
     codes = {(note.code, note.subject) for note in final_notes}
     notes = [*final_notes, *(note for note in notes if (note.code, note.subject) not in codes)]
     notes = [*holdings.notes, *notes, *request.context.snapshot.notes]
+    if (first_date := min(books)) > dates[0].item():
+        text = f"The first book is of {first_date}, so its whole value counts as new trades then."
+        notes.append(Note("first_book", "", "warning", text))
     if unpriced_names:
         text = f"Counted as zero on days without a price: {format_names(sorted(unpriced_names))}."
         notes.append(Note("not_valued", "", "warning", text))
