@@ -1,6 +1,6 @@
 """Values of positions: `value_positions(split_book(book, state), state)`."""
 
-from oilcast.risk.valuation.book_legs import Legs
+from oilcast.risk.valuation.legs import Legs
 from oilcast.risk.valuation.pricing import (
     LegInputs,
     compute_cash_flows,

@@ -7,7 +7,7 @@ import numpy as np
 from oilcast.markets.forward_curve import MAX_CURVE_AGE_DAYS
 from oilcast.markets.periods import DAY, to_days
 from oilcast.notes import Note
-from oilcast.risk.valuation.book_legs import Legs
+from oilcast.risk.valuation.legs import Legs
 from oilcast.risk.valuation.shifts import ALL_MARKETS
 from oilcast.risk.valuation.state import MarketState
 

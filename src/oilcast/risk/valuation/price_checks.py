@@ -6,7 +6,7 @@ from oilcast.errors import OilcastError
 from oilcast.markets.periods import DAY
 from oilcast.markets.units import QUANTITY_UNITS
 from oilcast.risk.book.position import Position, RowError
-from oilcast.risk.valuation.book_legs import Legs
+from oilcast.risk.valuation.legs import Legs
 from oilcast.risk.valuation.pricing import get_exchange_rates
 from oilcast.risk.valuation.state import MarketState, convert_price
 from oilcast.risk.valuation.underlyings import DAYS_PER_YEAR

@@ -9,7 +9,7 @@ import pandas as pd
 
 from oilcast.markets.periods import DAY
 from oilcast.markets.units import convert_quantity
-from oilcast.risk.valuation.book_legs import Legs
+from oilcast.risk.valuation.legs import Legs
 from oilcast.risk.valuation.options import compute_average_variance, compute_black
 from oilcast.risk.valuation.state import MarketState
 from oilcast.risk.valuation.underlyings import DAYS_PER_YEAR, ForwardPrices, group_underlyings

@@ -14,7 +14,7 @@ from oilcast.markets.units import convert_quantity
 from oilcast.notes import Note
 from oilcast.risk.book.position import OPTIONS, Book, BookError, Position, RowError
 from oilcast.risk.notes import format_names
-from oilcast.risk.valuation.book_legs import Legs
+from oilcast.risk.valuation.legs import Legs
 from oilcast.risk.valuation.price_checks import check_prices
 from oilcast.risk.valuation.pricing import get_inputs
 from oilcast.risk.valuation.shifts import Shifts
