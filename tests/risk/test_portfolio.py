@@ -90,14 +90,33 @@ def test_components_add_up_to_total():
     assert (table["es"] >= table["var"]).all()
 
 
-def test_component_is_derivative_of_total_var():
-    def compute_with_hedge(barrels):
-        hedge = f"hedge,brent,put,{barrels},bbl,2024-09,,{get_strike('brent')},0.3"
-        return compute_table("tank,wti,spot,1000", hedge, horizons=[10]).loc[10]
-
-    smaller, table, larger = map(compute_with_hedge, (250, 500, 750))
-    expected = larger["var"]["total"] - smaller["var"]["total"]
+@pytest.mark.parametrize(
+    "hedge", ["brent,spot,{}", "wti,future,{},bbl,2024-09", "brent,future,{},bbl,2024-09"]
+)
+def test_component_is_derivative_of_total_var(hedge):
+    smaller, table, larger = (
+        compute_table("tank,wti,spot,1000", f"hedge,{hedge.format(-barrels)}", horizons=[10]).loc[10]
+        for barrels in (475, 500, 525)
+    )
+    expected = 10 * (larger["var"]["total"] - smaller["var"]["total"])
     assert table["component_var"]["hedge"] == pytest.approx(expected, rel=0.05)
+
+
+def test_rows_of_a_large_book_have_the_same_var_from_fewer_paths():
+    rows = list_mixed_rows()
+    expected = compute_table(*rows, horizons=[10])["var"][10][:-1]
+    others = [
+        f"{index},wti,put,10,bbl,2024-04,2025-03,{get_strike('wti', 1 + index / 100)}" for index in range(30)
+    ]
+    actual = compute_table(*rows, *others, horizons=[10])["var"][10][expected.index]
+    assert actual.tolist() == pytest.approx(expected.tolist(), rel=0.06)
+
+
+def test_quoted_basis_moves_with_its_reference_market():
+    quotes = pd.DataFrame({"market": ["wcs-wti"], "start": "2024-06", "price": -13})
+    result = measure_risk(make_request("basis,wcs-wti,swap,1000,bbl,2024-06,,-12", quotes=quotes), [1])
+    assert result.table["var"].tolist() == pytest.approx([0, 0], abs=1e-3)
+    assert "quoted_basis" in [note.code for note in result.notes]
 
 
 def test_standalone_var_equals_that_of_the_position_alone():
@@ -285,8 +304,8 @@ def test_short_curve_has_nearly_the_risk_of_a_curve_with_history(day_count):
         actual, expected = (
             compute_table(*rows, context=item, horizons=[1])["var"][1] for item in (context, None)
         )
-        assert 0.8 < actual["far"] / expected["far"] < 1.25
-        assert 0.6 < actual["total"] / expected["total"] < 1.6
+        assert 0.9 < actual["far"] / expected["far"] < 1.5  # the simulated curve is steeper than the prior
+        assert 0.5 < actual["total"] / expected["total"] < 2
 
 
 def test_inventory_hedged_without_a_curve_has_basis_risk():

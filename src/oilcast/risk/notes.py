@@ -1,9 +1,12 @@
 """Data-quality notes for risk results."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from oilcast.notes import Note
-from oilcast.simulation.factors import Models, get_joint_origin
+
+if TYPE_CHECKING:
+    from oilcast.simulation.factors import Models
 
 MAX_LISTED_NAMES = 5
 
@@ -15,6 +18,8 @@ def format_names(names: Sequence[str]) -> str:
 
 
 def describe_origins(models: Models, markets: Sequence[str]) -> list[Note]:
+    from oilcast.simulation.factors import get_joint_origin
+
     origin, notes = get_joint_origin(models[market].history for market in markets), []
     for market in markets:
         if (date := models[market].history.dates[-1]) != origin:

@@ -98,7 +98,7 @@ def _split_held_books(request: BookRequest, held: Mapping[dt.date, Book]) -> lis
     trade_dates = {position.trade_date for book in held.values() for position in book.positions}
     books, previous, book = [], None, held[book_dates[0]]
     for date in sorted({*book_dates, *(date for date in trade_dates if date and date > book_dates[0])}):
-        book, state = held.get(date, book), request.state.at(date)
+        book, state = held.get(date, book), request.state.with_date(date)
         positions = [position for position in book.positions if (position.trade_date or date) <= date]
         if positions != previous and state.date <= request.state.date:
             books.append(DatedBook(split_book(replace(book, positions=tuple(positions)), state), state))

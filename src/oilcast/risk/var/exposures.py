@@ -58,7 +58,8 @@ class Exposures:
         shape = (len(marks.origins), underlying_count + len(index_factors) + 1, len(self.factors))
         loadings, bridges = np.zeros((2, *shape))
         stacked = np.stack(list(price_loadings.values()), axis=-1)
-        for array, multiples in zip((loadings, bridges), split_horizon(marks, end_dates), strict=True):
+        shares = split_horizon(marks, end_dates)
+        for array, multiples in zip((loadings, bridges), shares, strict=True):
             array[:, :underlying_count, : len(price_loadings)] = multiples[..., None] * stacked
         loadings[:, underlying_count:-1, len(price_loadings) :] = np.eye(len(index_factors))
         self.bridged_factors = np.flatnonzero(bridges.any(axis=(0, 1)))
@@ -67,7 +68,9 @@ class Exposures:
 
         self.values, self.variances = marks.compute_values(), marks.compute_variances(end_dates)
         self.floating = marks.get_floating_parts(end_dates).sum(axis=-1)
-        self.price_exposures = np.maximum(loadings[:, :underlying_count].sum(axis=-1), 1e-300)
+        # The lognormal part grows in proportion to the prices that were unknown at the origin.
+        unknown = marks.get_floating_parts(marks.origins[:, None]).sum(axis=-1)
+        self.price_exposures = np.maximum(unknown * shares[0], 1e-300)
         # Each volatility moves as this power of its index.
         ratios = marks.compute_market_volatilities(2) / marks.compute_market_volatilities()
         self.elasticities = np.log2(ratios)

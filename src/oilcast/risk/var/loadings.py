@@ -28,7 +28,8 @@ def iter_terms(marks: Marks, dates: np.ndarray) -> Iterator[Term]:
     dates, origins = np.broadcast_to(dates, marks.fixings.dates.shape), marks.origins[:, None, None]
     for (market, kind, _), indices in group_underlyings(marks.legs.underlyings).items():
         curve, months, rank_dates = marks.curves[market], marks.months[:, indices, None], dates[:, indices]
-        fixing_dates, prices = marks.fixings.dates[:, indices], marks.fixings.prices[:, indices]
+        fixing_dates = marks.fixings.dates[:, indices]
+        prices = marks.fixings.prices[:, indices] - marks.quoted_bases[:, indices, None]
         if kind == "spot":
             yield Term(market, indices, np.array(SPOT), 1.0, prices)
         elif kind == "spot_average":

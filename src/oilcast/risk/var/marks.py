@@ -29,6 +29,7 @@ class Marks:
     months: np.ndarray
     fixings: Fixings
     floors: np.ndarray
+    quoted_bases: np.ndarray  # a constant part of the prices
     price_factors: np.ndarray  # what shifts and scenarios make of the prices in `curves`
     # By leg.
     sizes: np.ndarray  # discounted quantities
@@ -49,6 +50,7 @@ class Marks:
             _list_months(legs, state)[None],
             Fixings(*(array[None] for array in fixings)),
             forwards.floors[None],
+            forwards.quoted_bases[None],
             np.array([[state.get_shift_factor(item.market) for item in legs.underlyings]]),
             (legs.quantities * inputs.discounts)[None],
             (legs.strikes * inputs.exchange_rates)[None],
@@ -60,7 +62,10 @@ class Marks:
     def select(self, is_selected: np.ndarray) -> Marks:
         """As `Legs.select`."""
         used = np.unique(self.legs.underlying_indices[is_selected])
-        by_underlying = {name: getattr(self, name)[:, used] for name in ("months", "floors", "price_factors")}
+        by_underlying = {
+            name: getattr(self, name)[:, used]
+            for name in ("months", "floors", "quoted_bases", "price_factors")
+        }
         by_leg = {
             name: getattr(self, name)[:, is_selected]
             for name in ("sizes", "strikes", "premiums", "volatilities")
@@ -107,7 +112,7 @@ class Marks:
 
     def move_to(self, dates: np.ndarray, histories: Mapping[str, History]) -> Marks:
         """The same contracts on later `dates`. Discounts stay, and volatilities move with the market's."""
-        fixings, floors = _list_fixings(self.legs, self.curves, histories, dates, self.months)
+        fixings, floors = _list_fixings(self, self.curves, histories, dates, self.months)
         later = replace(self, origins=dates, fixings=fixings, floors=floors)
         ratios = later.compute_market_volatilities() / self.compute_market_volatilities()
         growth = _get_leg_rates(self.legs, self.state, dates) / _get_leg_rates(
@@ -129,7 +134,7 @@ def mark_past(
     origins: np.ndarray,
     is_rolled: bool,
 ) -> Marks:
-    """The legs of `today` on `origins`, from the data alone: without quotes.
+    """The legs of `today` on `origins`, from the data: of the quotes, only today's bases apply.
 
     With `is_rolled`, each keeps its distance from the origin, and each strike its distance from its forward
     price as a fraction of that price.
@@ -151,7 +156,7 @@ def mark_past(
     )
     discounts = (1 + interest_rates[:, None]) ** -(years.clip(0) * ~legs.is_margined)
     discounts *= is_rolled | (years >= 0)
-    fixings, floors = _list_fixings(legs, curves, histories, origins, months)
+    fixings, floors = _list_fixings(today, curves, histories, origins, months)
     marks = replace(
         today,
         curves=curves,
@@ -190,13 +195,14 @@ def _list_months(legs: Legs, state: MarketState) -> np.ndarray:
 
 
 def _list_fixings(
-    legs: Legs,
+    marks: Marks,
     curves: Mapping[str, ForwardCurve],
     histories: Mapping[str, History],
     origins: np.ndarray,
     months: np.ndarray,
 ) -> tuple[Fixings, np.ndarray]:
     """With the floors."""
+    legs, bases = marks.legs, marks.quoted_bases
     is_dated = any(item.kind != "spot" for item in legs.underlyings)
     shape = (*months.shape, MAX_TRADE_MONTH_DAYS if is_dated else 1)
     dates = np.broadcast_to(origins[:, None, None], shape).copy()
@@ -216,7 +222,7 @@ def _list_fixings(
             np.nan_to_num(fixings.prices),
         )
         averages[:, indices], floors[:, indices] = fixings.averages, history.floors[rows]
-    return Fixings(dates, weights, prices, averages), floors
+    return Fixings(dates, weights, prices + bases[..., None], averages + bases), floors
 
 
 def _get_rates(state: MarketState, currency: str, dates: np.ndarray) -> np.ndarray:

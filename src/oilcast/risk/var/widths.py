@@ -14,8 +14,9 @@ from oilcast.risk.var.imputation import Imputation
 
 # Half-lives are in steps. The settings were chosen on data before 2016.
 HALF_LIFE, PRIOR_OUTCOMES = 150, 5
-RECENT_WEIGHTS = {3: 0.25, 20: 0.45}  # by half-life: how far recent one-step errors move the estimate
-RECENT_EXPONENT = -0.2  # their effect falls with this power of the horizon
+RECENT_WEIGHTS = {3: 0.2, 20: 0.3}  # by half-life: how far recent one-step errors move the estimate
+FEEDBACK_HALF_LIFE, FEEDBACK_EXPONENT = 10, 0.4  # of the recent errors in units of the estimate itself
+RECENT_EXPONENT = -0.2  # the effect of recent errors falls with this power of the horizon
 GROSS_HALF_LIFE, GROSS_WEIGHT = 20, 0.7
 MEAN_ERROR, MAX_ERROR = 0.75, 4.5  # of the gross error, in forecast deviations
 KNOWN_EXPONENT = 3  # so that a few complete dates outweigh years of mostly imputed ones
@@ -48,8 +49,10 @@ class PastErrors:
         net, total, weights = self._compute_errors(0, deltas, priors[0][..., None])
         long_run = _estimate_ratios(net, total, HALF_LIFE, priors[0][..., None], PRIOR_OUTCOMES)
         excess = np.ones(net.shape)
-        for half_life, exponent in RECENT_WEIGHTS.items():
-            excess *= (_estimate_ratios(net, total, half_life, long_run, 1) / long_run) ** exponent
+        for half_life, weight in RECENT_WEIGHTS.items():
+            excess += weight * (_estimate_ratios(net, total, half_life, long_run, 1) / long_run - 1)
+        earlier = np.concatenate([priors[0][..., None], (long_run * excess)[..., :-1]], axis=-1)
+        excess *= _estimate_ratios(net / earlier, total, FEEDBACK_HALF_LIFE, 1, 2) ** FEEDBACK_EXPONENT
         shapes, shape_weights = self._estimate_shapes(net, weights, long_run * excess)
         # When a model's recent ranges were too narrow or too wide, a spread's change with its own errors.
         recent, typical = (
