@@ -15,7 +15,6 @@ import pandas as pd
 from oilcast.data.snapshot import Snapshot
 from oilcast.data.storage.directory import CURVE_SUFFIX
 from oilcast.errors import OilcastError, suggest_name
-from oilcast.markets.curves import Curve
 
 MAX_ROWS = 500_000
 REQUEST_COLUMNS = ("date", "value", "series", "contract")
@@ -106,10 +105,7 @@ def build_request_rows(snapshot: Snapshot, date_count: int) -> pd.DataFrame:
         for name, values in snapshot.items()
     ]
     for market, curve in snapshot.curves.items():
-        last = slice(-1, None)
-        rows = Curve(
-            curve.dates[last], curve.first_months[last], curve.settlements[last], curve.expiry_table
-        ).to_frame()
+        rows = curve.select_rows(slice(-1, None)).to_frame()
         rows = rows[rows["expiry"] >= rows["date"]].rename(columns={"settlement": "value"})
         tables.append(rows.assign(series=market)[list(REQUEST_COLUMNS)].head(date_count))
     table = pd.concat(tables, ignore_index=True).fillna({"contract": ""})

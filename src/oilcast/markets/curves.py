@@ -1,6 +1,6 @@
 """A market's futures settlements, by date and delivery month."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -123,12 +123,8 @@ class Curve:
     find_rows = find_exact_rows
 
     def truncate_after(self, date: np.datetime64) -> Curve:
-        rows = slice(np.searchsorted(self.dates, np.datetime64(date, "D"), side="right"))
-        if rows.stop == len(self):
-            return self  # with what is cached for it
-        return replace(
-            self,
-            dates=self.dates[rows],
-            first_months=self.first_months[rows],
-            settlements=self.settlements[rows],
-        )
+        row_count = np.searchsorted(self.dates, np.datetime64(date, "D"), side="right")
+        return self if row_count == len(self) else self.select_rows(slice(row_count))  # `self` has its caches
+
+    def select_rows(self, rows: slice) -> Curve:
+        return Curve(self.dates[rows], self.first_months[rows], self.settlements[rows], self.expiry_table)

@@ -25,7 +25,7 @@ from oilcast.params import Params
 from oilcast.workspace.versioning import require_pulled_data, track_data
 
 THREAD_COUNT = 8
-MAX_MISSING_SHARE = 0.03  # of the calendar's trading days; real histories lack up to 2%
+MAX_MISSING_SHARE = 0.02  # of the calendar's trading days; complete histories lack under 1%
 # The last date of each discontinued source. It is skipped once the stored curve has its history.
 DISCONTINUED_URLS = {EIA_FUTURES_URL: dt.date(2024, 4, 5)}
 

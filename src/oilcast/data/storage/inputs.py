@@ -49,7 +49,7 @@ class SeriesInput:
     @classmethod
     def from_values(cls, values: pd.Series, vintages: pd.DataFrame | None) -> SeriesInput:
         return cls(
-            values if vintages is None else select_first_values(vintages).rename(values.name), vintages
+            values if vintages is None else select_first_values(vintages).rename(str(values.name)), vintages
         )
 
 

@@ -103,7 +103,7 @@ def validate_curve(
     trusted: Curve | None = None,
 ) -> ValidationResult:
     build_trusted_rules = None if trusted is None else partial(build_curve_rules, trusted, None, today)
-    rule_set = build_curve_rules(curve, spot, today)
+    rule_set = build_curve_rules(curve, spot, today, trusted)
     return enforce_rules(rule_set, label, series_params.accept, evaluator, build_trusted_rules)
 
 

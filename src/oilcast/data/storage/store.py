@@ -186,7 +186,7 @@ def _plan_curve_update(
     market = name.removesuffix(CURVE_SUFFIX)
     series_params, has_expiries = params.get_series(market), table["expiry"].notna().any()
     incoming = build_curve(table, market, series_params)
-    stored = incoming.truncate_after(np.datetime64("1900"))
+    stored = incoming.select_rows(slice(0))
     if path:
         stored_table = read_curve_table(path)
         stored = build_curve(stored_table, market, series_params)

@@ -142,8 +142,13 @@ def build_series_rules(series: pd.Series, series_params: SeriesParams, today: dt
     return rule_set
 
 
-def build_curve_rules(curve: Curve, spot: pd.Series | None, today: dt.date) -> RuleSet:
-    """A row for each date, whose value is the median settlement. `spot` is the curve's own market."""
+def build_curve_rules(
+    curve: Curve, spot: pd.Series | None, today: dt.date, trusted: Curve | None = None
+) -> RuleSet:
+    """A row for each date, whose value is the median settlement. `spot` is the curve's own market.
+
+    The first rows that `trusted` has too are not searched for outliers, which takes most of the time.
+    """
     medians = compute_row_medians(curve)
     rule_set = _build_basic_rules(curve.dates, medians, "daily", today)
     table, rules = rule_set.table, rule_set.rules
@@ -154,7 +159,8 @@ def build_curve_rules(curve: Curve, spot: pd.Series | None, today: dt.date) -> R
     _add_anomaly_rules(
         rule_set, detect_anomalies(_mask_huge_values(medians), spike_ratio=MIN_PRICE_SPIKE_RATIO)
     )
-    scores = score_settlements(curve)
+    scores, start = np.zeros(curve.settlements.shape), _count_shared_rows(curve, trusted) if trusted else 0
+    scores[start:] = score_settlements(curve.select_rows(slice(max(start - 1, 0), None)))[min(start, 1) :]
     worst_columns = scores.argmax(axis=1)
     table["outlier_count"] = (scores > 1).sum(axis=1)
     table["outlier"] = curve.settlements[np.arange(len(curve)), worst_columns]
@@ -199,6 +205,18 @@ def _build_basic_rules(dates: np.ndarray, values: np.ndarray, period: Period, to
         Rule("dates", "days_ahead", f"is dated in the future (today is {today})", maximum=0),
     ]
     return RuleSet(table, rules)
+
+
+def _count_shared_rows(curve: Curve, other: Curve) -> int:
+    if curve.settlements.shape[1] != other.settlements.shape[1]:
+        return 0
+    rows = slice(min(len(curve), len(other)))
+    # Compared as bits, so that NaN equals NaN.
+    is_same = (curve.settlements[rows].view(int) == other.settlements[rows].view(int)).all(axis=1)
+    is_same &= (curve.dates[rows] == other.dates[rows]) & (
+        curve.first_months[rows] == other.first_months[rows]
+    )
+    return int(np.argmin(np.r_[is_same, False]))
 
 
 def _compute_spot_ratio(curve: Curve, spot: pd.Series) -> float | None:
