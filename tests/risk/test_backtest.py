@@ -204,7 +204,9 @@ def test_spread_var_follows_a_break_in_its_basis_within_weeks():
     series = dict(simulate_snapshot().series)
     noise = np.random.default_rng(3).normal(0, 0.04, len(series["jet"])) * (series["jet"].index >= "2023-09")
     series["jet"] = series["jet"] * np.exp(noise.cumsum())
-    var = run_backtest(["long,jet,spot,1", "short,wti,spot,-1.25"], Snapshot(series)).var.set_index("origin")
+    var = run_backtest(["long,jet,spot,1", "short,wti,spot,-1.25"], Snapshot(series), "garch").var.set_index(
+        "origin"
+    )
     later = var["2023-09-22":"2023-12-31"]
     assert (later["var"] / (42 * series["jet"][later.index] * 0.04 * norm.ppf(0.99))).min() > 0.55
     assert later["exceeded"].sum() <= 3
@@ -217,7 +219,9 @@ def test_future_keeps_its_rank_and_its_pnl_never_spans_a_roll():
     ).table
     origins, targets = (np.asarray(table[column], "datetime64[D]") for column in ("origin", "target"))
     months = curve.get_prompt_months(origins) + np.timedelta64(2, "M")
-    before, after = (curve.get_settlements(curve.find_rows(dates), months) for dates in (origins, targets))
+    before, after = (
+        curve.get_settlements(curve.find_exact_rows(dates), months) for dates in (origins, targets)
+    )
     assert table["actual"].to_numpy() == pytest.approx(1000 * (after - before))
     assert table["actual"].between(table["q0.1"], table["q0.9"]).mean() == pytest.approx(0.8, abs=0.06)
 

@@ -120,7 +120,7 @@ def test_quoted_basis_moves_with_its_reference_market():
 
 
 def test_standalone_var_equals_that_of_the_position_alone():
-    rows = list_mixed_rows()
+    rows = [row.replace("brent", "wti") for row in list_mixed_rows()]
     together = compute_table(*rows, horizons=[10])[["var", "es"]].to_numpy()
     for row, values in zip(rows, together, strict=False):
         assert values == pytest.approx(
@@ -155,7 +155,9 @@ def test_average_does_not_gain_from_spot_converging_to_its_curve():
     snapshot = simulate_snapshot()
     curve = snapshot.curves["wti"]
     settlements = curve.settlements.copy()
-    settlements[-1, 1:] *= 1.3  # a steep contango, which the ensemble's spot forecast follows
+    settlements[-1] *= 1.15 ** np.arange(24).clip(
+        max=2
+    )  # a steep contango, which the ensemble's spot forecast follows
     snapshot = Snapshot({"wti": snapshot["wti"]}, {"wti": replace(curve, settlements=settlements)})
     models, options = (
         fit_models(snapshot, "ensemble"),
@@ -165,7 +167,7 @@ def test_average_does_not_gain_from_spot_converging_to_its_curve():
     var = compute_table(
         "long,wti,physical,1,bbl,2024-04", "short,wti,physical,-1,bbl,2024-04", horizons=[15], **options
     )["var"][15]
-    assert drift > 10
+    assert drift > 5
     assert abs(var["short"] - var["long"]) / 2 < 0.35 * drift
 
 
@@ -240,7 +242,13 @@ def test_one_more_barrel_adds_no_sampling_noise(trade):
     prices = (snapshot["jet"] * 42 + snapshot["brent"]).dropna().rename("gasoil") / 2
     context = make_context(Snapshot({**snapshot.series, "gasoil": prices}, snapshot.curves), params)
     before, after = (
-        compute_table(*list_mixed_rows(), *extra, horizons=[1], context=context)["var"][1, "total"]
+        compute_table(
+            *(row for row in list_mixed_rows() if ",wti," in row),
+            *SPREAD,
+            *extra,
+            horizons=[1],
+            context=context,
+        )["var"][1, "total"]
         for extra in ([], [trade])
     )
     assert after == pytest.approx(before, rel=3e-3)

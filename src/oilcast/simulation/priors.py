@@ -28,7 +28,7 @@ CURVE_PRIORS = {
     "diesel": CurvePrior(0.05, 0.02),
     "heating_oil": CurvePrior(0.05, 0.02),
     "gasoline": CurvePrior(0.12, 0.07, 0.85, 0.65, 5, 1.7),
-    "gas": CurvePrior(0.75, 0.15, 0.85, 0.28, 6, 2.2),
+    "gas": CurvePrior(0.75, 0.13, 0.9, 0.3, 8, 1.9),
 }
 DEFAULT_PRIOR = CurvePrior(0.09, 0.045, 0.93)  # jet's, on the diesel curve
 CURVE_DECORRELATION = 0.012  # between contracts whose ranks' square roots differ by 1

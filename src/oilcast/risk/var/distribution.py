@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS, compute_student_quantiles
+from oilcast.risk.var.indices import TAIL_DEGREES
 from oilcast.risk.var.widths import PastErrors
 from oilcast.simulation.copula import assign_by_rank, create_generator, iter_variance_multipliers
 from oilcast.simulation.dependence import (
@@ -13,7 +14,6 @@ from oilcast.simulation.dependence import (
 )
 from oilcast.simulation.factors import Factor
 
-TAIL_DEGREES = 4
 # How far what offsets takes a Student-t's shape, and that of its own past errors. Chosen before 2016.
 STUDENT_WEIGHT, PAST_SHAPE_WEIGHT = 0.3, 0.5
 MIN_RATIO = 1e-6

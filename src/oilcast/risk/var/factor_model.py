@@ -7,9 +7,9 @@ import numpy as np
 from oilcast.features.history import History
 from oilcast.markets.contract_matrix import CASH_ROLL_DAYS
 from oilcast.markets.periods import DAY, MONTH
-from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS, compute_student_quantiles
+from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
 from oilcast.risk.valuation import Legs, MarketState
-from oilcast.risk.var.distribution import TAIL_DEGREES, Distribution
+from oilcast.risk.var.distribution import Distribution
 from oilcast.risk.var.imputation import Imputation
 from oilcast.risk.var.indices import IndexSeries, extend_correlations
 from oilcast.risk.var.widths import PastErrors
@@ -95,12 +95,9 @@ class FactorModel:
         """For a selection of the origins. `factors` lists the prices before the indices."""
         used, nodes, weights = self._select_nodes(factors)
         origins, index_nodes, block = self.origins[selection], nodes[len(used) :], (..., *np.ix_(used, used))
-        student, index_quantiles = compute_student_quantiles(TAIL_DEGREES), []
-        for node in index_nodes:
-            returns = np.expm1(
-                self.get_series(node).forecast_deviations(origins, self.days)[:, None] * student
-            )
-            index_quantiles.append((returns - (returns @ QUANTILE_WEIGHTS)[:, None])[:, None])
+        index_quantiles = [
+            self.get_series(n).forecast_quantiles(origins, self.days)[:, None] for n in index_nodes
+        ]
         quantiles = np.concatenate([self.quantiles[selection][:, used], *index_quantiles], axis=1)
         means, scales, nowcast_scales, roll_errors = (
             np.pad(array[selection][:, used], ((0, 0), (0, len(index_nodes))))

@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 
 from oilcast.markets.periods import DAY, to_days
+from oilcast.models.levels import QUANTILE_WEIGHTS, compute_student_quantiles
 from oilcast.risk.valuation import MarketState
 from oilcast.risk.valuation.market_data import VOLATILITY_INDEX, get_latest
 from oilcast.simulation.factors import Factor
 
 VOLATILITY, CURRENCY = -1, -2  # in place of a factor's rank
 HALF_LIVES, PRIOR_OUTCOMES = (20, 250), 10
-MEAN_ABSOLUTE_RATIO = 0.71  # of a Student-t with four degrees of freedom, to its deviation
+TAIL_DEGREES, MEAN_ABSOLUTE_RATIO = 4, 0.71  # a Student-t, and its mean absolute value over its deviation
 MAX_AGE_DAYS = 4
 # Typical of OVX and of the euro from 2007 to 2015. A book's own past errors replace them.
 PRIOR_DEVIATIONS = {VOLATILITY: 0.048, CURRENCY: 0.006}  # of a day's log change
 PRICE_CORRELATIONS = {VOLATILITY: -0.35, CURRENCY: 0.15}
 MUTUAL_CORRELATIONS = {VOLATILITY: 0.8, CURRENCY: 0.5}
+VOLATILITY_SKEW, MAX_LOG_CHANGE = 0.08, 2  # it jumps up further than down
 # Volatility reverts, so its deviation grows with this power of time, for half a year.
 VOLATILITY_EXPONENT, MAX_VOLATILITY_DAYS = 0.4, 126
 
@@ -49,6 +51,16 @@ class IndexSeries:
         if self.kind == VOLATILITY:
             return deviations * min(days, MAX_VOLATILITY_DAYS) ** VOLATILITY_EXPONENT
         return deviations * np.sqrt(days)
+
+    def forecast_quantiles(self, origins: np.ndarray, days: float) -> np.ndarray:
+        """Of the return over `days`, by origin and level. Its mean is zero."""
+        scores = compute_student_quantiles(TAIL_DEGREES)
+        if self.kind == VOLATILITY:
+            scores = scores * np.exp(VOLATILITY_SKEW * scores.clip(-3, 3))
+        returns = np.expm1(
+            np.minimum(self.forecast_deviations(origins, days)[:, None] * scores, MAX_LOG_CHANGE)
+        )
+        return returns - (returns @ QUANTILE_WEIGHTS)[:, None]
 
     @cached_property
     def _deviations(self) -> pd.Series:

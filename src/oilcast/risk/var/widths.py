@@ -53,7 +53,9 @@ class PastErrors:
             excess += weight * (_estimate_ratios(net, total, half_life, long_run, 1) / long_run - 1)
         earlier = np.concatenate([priors[0][..., None], (long_run * excess)[..., :-1]], axis=-1)
         excess *= _estimate_ratios(net / earlier, total, FEEDBACK_HALF_LIFE, 1, 2) ** FEEDBACK_EXPONENT
-        shapes, shape_weights = self._estimate_shapes(net, weights, long_run * excess)
+        shapes, shape_weights = self._estimate_shapes(
+            net * np.sign(deltas @ self.errors[0].complete_moves()), weights, long_run * excess
+        )
         # When a model's recent ranges were too narrow or too wide, a spread's change with its own errors.
         recent, typical = (
             self._select_origins(_estimate_ratios(total, MEAN_ERROR * weights, half_life, 1, 1))
@@ -88,17 +90,18 @@ class PastErrors:
     def _estimate_shapes(
         self, net: np.ndarray, weights: np.ndarray, ratios: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Symmetric, from each error over the ratio that was estimated the day before."""
+        """From each signed error over the ratio that was estimated the day before."""
         is_past = np.arange(1, net.shape[-1]) <= self.origin_indices[:, None, None]
         is_used = (weights[..., 1:] > 0.5) & is_past
         counts = is_used.sum(axis=-1)
-        magnitudes = np.where(
+        errors = np.where(
             is_used, net[..., 1:] / np.maximum(weights[..., 1:], 0.5) / ratios[..., :-1], np.inf
         )
-        indices = np.rint(np.abs(2 * LEVELS - 1) * (counts[..., None] - 1)).astype(int)
-        quantiles = np.nan_to_num(np.take_along_axis(np.sort(magnitudes), indices, axis=-1), posinf=0)
-        means = quantiles @ QUANTILE_WEIGHTS
-        shapes = np.sign(LEVELS - 0.5) * quantiles / np.maximum(means, 1e-300)[..., None]
+        indices = np.rint(LEVELS * (counts[..., None] - 1)).astype(int)
+        quantiles = np.nan_to_num(np.take_along_axis(np.sort(errors), indices, axis=-1), posinf=0)
+        quantiles -= (quantiles @ QUANTILE_WEIGHTS)[..., None]
+        means = np.abs(quantiles) @ QUANTILE_WEIGHTS
+        shapes = quantiles / np.maximum(means, 1e-300)[..., None]
         return shapes, (means > 0) * counts**2 / (counts**2 + SHAPE_PRIOR_OUTCOMES**2)
 
     def _select_origins(self, values: np.ndarray) -> np.ndarray:
