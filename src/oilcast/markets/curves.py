@@ -120,8 +120,6 @@ class Curve:
         row_indices = np.minimum(np.searchsorted(self.dates, dates), len(self) - 1)
         return np.where(self.dates[row_indices] == dates, row_indices, -1)
 
-    find_rows = find_exact_rows
-
     def truncate_after(self, date: np.datetime64) -> Curve:
         row_count = np.searchsorted(self.dates, np.datetime64(date, "D"), side="right")
         return self if row_count == len(self) else self.select_rows(slice(row_count))  # `self` has its caches
