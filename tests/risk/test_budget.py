@@ -65,6 +65,19 @@ def test_swap_struck_at_the_curve_has_no_expected_gain_and_leaves_basis_risk():
     assert 0.005 < row["hedged_cfar"] / row["unhedged_cfar"] < 0.2
 
 
+def test_basis_risk_does_not_grow_as_a_random_walk():
+    rows = [
+        "output,wti,physical,1000,bbl,2024-06,2025-12",
+        f"swap,wti,swap,-1000,bbl,2024-06,2025-12,{PRICE}",
+    ]
+    table = compute_table(*rows)
+    growth = (
+        table.loc["2025-12"][["hedged_cfar", "unhedged_cfar"]]
+        / table.loc["2024-06"][["hedged_cfar", "unhedged_cfar"]]
+    )
+    assert growth["hedged_cfar"] < 1.5 < 1.8 < growth["unhedged_cfar"]
+
+
 def test_swap_on_spot_fixes_the_price():
     result = compute_budget(
         make_request(OUTPUT, f"swap,wti,swap,-1000,bbl,2024-04,2024-06,{PRICE + 2},,,spot")

@@ -109,6 +109,18 @@ def test_excess_hedges_are_reversed_but_not_a_hedge_of_inventory():
     assert result.table["quantity"].tolist() == [-800] * 6
 
 
+def test_gas_month_whose_contract_has_expired_is_not_traded():
+    snapshot = simulate_snapshot()
+    gas = (snapshot["wti"][:"2024-02-29"] / 20).rename("gas")
+    frame = pd.DataFrame(
+        {"date": pd.Timestamp("2024-02-27"), "contract": ["2024-03", "2024-04"], "settlement": gas.iloc[-3]}
+    )
+    context = make_context(Snapshot({"gas": gas}, {"gas": Curve.from_frame(frame, rule="ng")}))
+    request = make_request("output,gas,physical,1000,mmbtu,2024-03,2024-04", context=context)
+    result = optimize_hedge(request, read_policy({"coverage": [{"months": 2, "min": 0.5, "max": 0.5}]}))
+    assert set(result.table["start"]) == {"2024-04"}
+
+
 def test_least_premium_meets_the_worst_case_on_the_reported_paths():
     unhedged = compute_budget(make_request(OUTPUT)).table.iloc[-1]
     premiums = []

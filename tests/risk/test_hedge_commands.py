@@ -65,7 +65,8 @@ def test_forecast_applies_scenario_to_another_market(run_on_starter_data):
 
 def test_book_goes_from_file_to_trades_to_collateral_and_a_replay(run_on_starter_data, tmp_path):
     (policy := tmp_path / "policy.yaml").write_text(
-        "instruments: [swap]\nperiod: quarter\ncounterparty: Bank\ncoverage:\n  - {months: 12, min: 0.7, max: 0.8}\n"
+        "instruments: [swap]\nperiod: quarter\ncounterparty: Bank\n"
+        "coverage:\n  - {months: 12, min: 0.7, max: 0.8}\n"
     )
     run_on_starter_data("hedge", EXAMPLE, "--policy", policy, "--out", trades := tmp_path / "trades.csv")
     coverage = pd.read_csv(tmp_path / "trades-coverage.csv").dropna()["coverage"]

@@ -92,26 +92,25 @@ def iter_values(
     legs: Legs, groups: np.ndarray, group_count: int, samples: PriceSamples, path_count: int
 ) -> Iterator[np.ndarray]:
     """On each of the samples' dates, the value by group and path. Volatilities and rates stay as they are."""
-    state = samples.state
+    state, inputs = samples.state, get_inputs(legs, samples.state)
     for step, date in enumerate(samples.dates.clip(state.date)):
         is_open, values = legs.payment_dates >= date, np.zeros((group_count, path_count), np.float32)
-        if is_open.any():
-            legs, groups = legs.select(is_open), groups[is_open]
-            inputs = get_inputs(legs, state)
-            changes = samples.sample_changes(legs.underlyings, inputs.forwards, step, path_count)
+        rows, row_indices = np.unique(legs.underlying_indices[is_open], return_inverse=True)
+        if len(rows):
+            is_used = np.isin(np.arange(len(legs.underlyings)), rows)[:, None]
+            forwards = replace(inputs.forwards, weights=inputs.forwards.weights * is_used)
+            changes = samples.sample_changes(legs.underlyings, forwards, step, path_count)
             lows = changes.min(axis=1, keepdims=True)
             spacings = np.maximum(np.ptp(changes, axis=1, keepdims=True), 1e-9) / (KNOT_COUNT - 1)
-            knot_values = _value_knots(legs, inputs, state, date, lows + spacings * np.arange(KNOT_COUNT))
-            coordinates = (changes - lows) / spacings
+            knots = lows + spacings * np.arange(KNOT_COUNT)
+            coordinates = (changes[rows] - lows[rows]) / spacings[rows]
             lower_indices = coordinates.astype(np.intp).clip(max=KNOT_COUNT - 2)
             coordinates -= lower_indices
-            pairs, pair_indices = np.unique(
-                groups * len(changes) + legs.underlying_indices, return_inverse=True
-            )
-            tables = np.zeros((len(pairs), KNOT_COUNT))
-            np.add.at(tables, pair_indices, knot_values)
+            pairs, pair_indices = np.unique(groups[is_open] * len(rows) + row_indices, return_inverse=True)
+            tables = np.zeros((len(pairs), KNOT_COUNT), np.float32)
+            np.add.at(tables, pair_indices, _value_knots(legs, inputs, state, date, knots)[is_open])
             for pair, table, slopes in zip(pairs.tolist(), tables, np.diff(tables), strict=True):
-                group, row = divmod(pair, len(changes))
+                group, row = divmod(pair, len(rows))
                 values[group] += table[lower_indices[row]] + slopes[lower_indices[row]] * coordinates[row]
         yield values
 

@@ -72,7 +72,10 @@ class PriceSamples:
             for returns, factor_weights in zip(self.returns[market].values(), weights, strict=True):
                 if factor_weights.any():
                     grid_weights = interpolate_dates(self.dates, seen_dates, exposures * factor_weights)
-                    changes[indices] += grid_weights.astype(np.float32) @ returns[:, :path_count]
+                    is_used = grid_weights.any(axis=0)
+                    changes[indices] += (
+                        grid_weights[:, is_used].astype(np.float32) @ returns[is_used, :path_count]
+                    )
         return changes
 
     def sample_exchange_rates(self, currency: str, months: np.ndarray) -> np.ndarray:

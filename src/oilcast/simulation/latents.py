@@ -24,6 +24,7 @@ YEAR_DAYS = STEPS_PER_YEAR["daily"]
 # Weekdays after the origin: daily for two weeks, weekly for three months, fortnightly, and then monthly.
 GRID_DAYS = np.r_[0:10, 10:70:5, 70:530:10, 530:1400:21]
 FAR_RANKS = (4, 18)
+BASIS_DAYS = 20  # the horizon whose estimate sets the size of a basis
 
 
 def iter_latents(
@@ -100,9 +101,20 @@ class JointDraws:
         variances = compute_variance_profile(map(_forecast_step_variances, histories), days[-1])
         generator = create_generator(seed, origin, stream)
         latents = np.zeros((len(factors), len(days), path_count), np.float32)
-        latents += _draw_initial_errors(models, dependence, origin, generator, path_count)[:, None]
+        initial_errors = _draw_initial_errors(models, dependence, origin, generator, path_count)
         for index, values in enumerate(iter_latents(dependence, variances, days[1:], generator, path_count)):
-            latents[:, index + 1] += values
+            latents[:, index + 1] = values
+        for history in filter(_has_own_curve, histories):
+            spot, prompt = (latents[factors.index(Factor(history.market, rank))] for rank in (SPOT, 1))
+            followers = [item for item in histories if item.curve_market == history.market != item.market]
+            bases = [
+                _revert_basis(latents[factors.index(Factor(item.market))] - prompt, item, days)
+                for item in followers
+            ]
+            prompt[:] = spot + _revert_basis(prompt - spot, history, days)
+            for item, basis in zip(followers, bases, strict=True):
+                latents[factors.index(Factor(item.market))] = prompt + basis
+        latents += initial_errors[:, None]
         return cls(models, seed, stream, dates, days, variances, dependence, latents)
 
     def get_factor(self, factor: Factor) -> tuple[np.ndarray, np.ndarray] | None:
@@ -110,7 +122,7 @@ class JointDraws:
         if factor not in self.dependence.factors:
             return None
         index = self.dependence.factors.index(factor)
-        return self.latents[index], _get_scales(self.dependence, self.days)[:, index]
+        return self.latents[index], self._get_scales(self.dependence, index)
 
     def draw_curve(self, market: str) -> dict[int, tuple[np.ndarray, np.ndarray]]:
         """As `get_factor`, by rank, for the contracts that are drawn given the market's joint factors."""
@@ -124,16 +136,51 @@ class JointDraws:
         for index, values in enumerate(draws, 1):
             slopes = dependence.get_correlations(self.days[index])[0, :, anchor, None]
             latents[:, index] = values + slopes * (anchor_latents[index] - anchor_latents[0] - values[anchor])
-        scales = _get_scales(dependence, self.days)
-        return {factors[index].rank: (latents[index], scales[:, index]) for index in range(anchor + 1, 4)}
+        if not anchor:
+            spot = anchor_latents - anchor_latents[0]
+            latents[1] = spot + _revert_basis(latents[1] - spot, self.models[market].history, self.days)
+        indices = range(anchor + 1, len(factors))
+        return {
+            factors[index].rank: (latents[index], self._get_scales(dependence, index)) for index in indices
+        }
+
+    def _get_scales(self, dependence: Dependence, index: int) -> np.ndarray:
+        days, (market, rank) = self.days.clip(1), dependence.factors[index]
+        if rank != 1:
+            return np.array([dependence.get_scales(day)[0, index] for day in days])
+        # The prompt contract differs from spot by a basis, which is an ever smaller part of a move.
+        gaps = np.array([dependence.get_scales(min(day, BASIS_DAYS))[0, index] - 1 for day in days])
+        growth = _compute_basis_growth(self.models[market].history, days) * np.sqrt(BASIS_DAYS / days)
+        return 1 + gaps * np.where(days > BASIS_DAYS, growth, 1)
 
 
 def _has_own_curve(history: History) -> bool:
     return history.frequency == "daily" and bool(history.curve) and history.curve_market == history.market
 
 
-def _get_scales(dependence: Dependence, days: np.ndarray) -> np.ndarray:
-    return np.array([dependence.get_scales(day)[0] for day in days.clip(1)])
+def _revert_basis(basis: np.ndarray, history: History, days: np.ndarray) -> np.ndarray:
+    """After BASIS_DAYS, the difference of spot and its futures decays as it does in the forward curve.
+
+    Correlations alone would let it grow as a random walk, to several times its past forward errors.
+    """
+    first, reverted = int(np.searchsorted(days, BASIS_DAYS)), basis.copy()
+    retentions, growth = _get_retentions(history, np.diff(days)), _compute_basis_growth(history, days)
+    for step in range(first + 1, len(days)):
+        change = basis[step] - basis[step - 1]
+        renewal = np.sqrt(growth[step] ** 2 - (retentions[step - 1] * growth[step - 1]) ** 2)
+        innovations = change * (basis[first].std() / max(change.std(), 1e-9))
+        reverted[step] = retentions[step - 1] * reverted[step - 1] + renewal * innovations
+    return reverted
+
+
+def _compute_basis_growth(history: History, days: np.ndarray) -> np.ndarray:
+    """The deviation of a reverting basis after `days`, over that after BASIS_DAYS."""
+    variances = 1 - _get_retentions(history, np.append(days, BASIS_DAYS)) ** 2
+    return np.sqrt(variances[:-1] / variances[-1])
+
+
+def _get_retentions(history: History, days: np.ndarray) -> np.ndarray:
+    return history.forward_curve.get_basis_weights(np.round(days * 7 / 5).astype(int) * DAY)
 
 
 def _forecast_step_variances(history: History) -> tuple[History, np.ndarray]:

@@ -13,7 +13,7 @@ from oilcast.markets.units import get_decimals
 from oilcast.risk.book.position import Book, Position
 from oilcast.risk.coverage import assign_exposure, convert_volume
 from oilcast.risk.hedging.policy import DEFAULT_MAX_COVERAGE, MarketTerms, Policy
-from oilcast.risk.valuation import Legs, MarketState, get_inputs, split_book, value_legs
+from oilcast.risk.valuation import Legs, MarketState, Underlying, get_inputs, split_book, value_legs
 
 MAX_CANDIDATES = 2000
 MAX_SOLD_STRIKE_RATIO = 2.5  # to the forward price; a collar that is free only beyond it is left out
@@ -52,7 +52,13 @@ def list_candidates(
                 f"hedge={market!r} does not move with any physical position ({', '.join(exposures)}), so it "
                 "cannot hedge one."
             )
-        candidates += _iter_candidates(tradable[tradable["market"] == exposure], market, policy, state)
+        rows = tradable[tradable["market"] == exposure]
+        # Gas settles on a contract that expires before its month begins.
+        underlyings = [
+            Underlying(market, state.get_swap_kind(market), np.datetime64(m)) for m in rows["month"]
+        ]
+        is_open = state.price_underlyings(underlyings).unknown_fractions > 0
+        candidates += _iter_candidates(rows[is_open], exposure, market, policy, state)
     if len(candidates) > MAX_CANDIDATES:
         raise OilcastError(
             f"The policy allows {len(candidates):,} different trades; the limit is {MAX_CANDIDATES:,}. Use "
@@ -67,9 +73,9 @@ def list_candidates(
 
 
 def _iter_candidates(
-    rows: pd.DataFrame, market: str, policy: Policy, state: MarketState
+    rows: pd.DataFrame, exposure: str, market: str, policy: Policy, state: MarketState
 ) -> Iterator[Candidate]:
-    exposure, unit = rows["market"].iloc[0], (state.get_unit(market) or "").removeprefix("usd/")
+    unit = (state.get_unit(market) or "").removeprefix("usd/")
     months, volumes = rows["month"].to_numpy().astype("datetime64[M]"), rows["exposure"].to_numpy()
     period_length = 3 if policy.period == "quarter" else 1
 

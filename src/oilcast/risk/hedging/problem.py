@@ -141,7 +141,7 @@ class HedgeProblem:
     def list_limits(self) -> list[Limit]:
         policy, limits = self.policy, []
         for row, deltas, volumes in zip(self.tradable.to_dict("records"), *self.coverages, strict=True):
-            if not (band := policy.find_band(row["tenor"])) or row["market"] not in self._exposures:
+            if not (band := policy.find_band(row["tenor"])) or not deltas.any():
                 continue
             held, scope = row["coverage"], f" up to month {band.months}" if policy.coverage else ""
             maximum = DEFAULT_MAX_COVERAGE if band.max is None else band.max
@@ -218,17 +218,13 @@ class HedgeProblem:
     def _describe_conflict(self, limits: Sequence[Limit]) -> str:
         *others, name = find_conflict(limits, self.max_sizes)
         company = f" together with {' and '.join(others)}" if others else ""
-        text = f"The policy is infeasible: no {' or '.join(self.policy.instruments)} meets {name}{company}."
+        text = f"The policy is infeasible: no set of trades meets {name}{company}."
         own, rest = ([limit for limit in limits if (limit.name == name) == flag] for flag in (True, False))
         if len(own) == 1 and not name.startswith(("coverage", "a hedged")):
             measure, sign = own[0].measure, -1 if own[0].measure is self.worst_case else 1
             if (sizes := minimize_terms([Term(1, measure)], rest, self.max_sizes)) is not None:
                 text += f" The other limits allow about {sign * measure.evaluate(sizes)[0]:,.0f} at best."
         return text
-
-    @cached_property
-    def _exposures(self) -> set[str]:
-        return {candidate.exposure for candidate in self.candidates}
 
     @cached_property
     def _volumes(self) -> np.ndarray:
@@ -241,7 +237,7 @@ class HedgeProblem:
         """By month, with each exposure's fitted basis, and without the futures that offset inventory."""
         markets = {
             exposure: sorted({c.position.market for c in self.candidates if c.exposure == exposure})
-            for exposure in self._exposures
+            for exposure in {candidate.exposure for candidate in self.candidates}
         }
         legs = split_inventory_hedges(self.legs, self.samples.state)[0]
         return _sample_months(legs, FittedSamples.from_samples(self.samples, markets))
