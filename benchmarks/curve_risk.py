@@ -115,7 +115,9 @@ def compare_short_curves(context: Context, start: dt.date, end: dt.date) -> pd.D
             }
             shortened = replace(context, data=replace(snapshot, curves=curves))
             for name, book in books.items():
-                var = measure_risk(BookRequest(shortened, book, date), [1]).table["var"].iloc[-1]
+                var = (
+                    measure_risk(BookRequest(shortened, book, date, model="garch"), [1]).table["var"].iloc[-1]
+                )
                 records.append((name, date, -1 if day_count is None else day_count, var))
     table = pd.DataFrame(records, columns=["book", "date", "days", "var"])
     table = table.pivot(index=["book", "date"], columns="days", values="var")

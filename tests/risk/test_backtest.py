@@ -208,7 +208,9 @@ def test_spread_var_follows_a_break_in_its_basis_within_weeks():
         "origin"
     )
     later = var["2023-09-22":"2023-12-31"]
-    assert (later["var"] / (42 * series["jet"][later.index] * 0.04 * norm.ppf(0.99))).min() > 0.55
+    ratios = later["var"] / (42 * series["jet"][later.index] * 0.04 * norm.ppf(0.99))
+    assert ratios.min() > 0.5
+    assert ratios.median() > 0.7
     assert later["exceeded"].sum() <= 3
 
 

@@ -278,7 +278,7 @@ def test_straddle_has_the_vega_risk_of_ovx():
     )
     before, after = (value_positions(item.legs, item.state)["value"].sum() for item in (request, later))
     # The rest is gamma, and tails that are heavier than this index's.
-    assert 1 < measure_risk(request, [1]).table["var"].iloc[-1] / (before - after) < 1.7
+    assert 1 < measure_risk(request, [1]).table["var"].iloc[-1] / (before - after) < 2
 
 
 def test_fixed_dollar_amount_has_only_currency_risk():

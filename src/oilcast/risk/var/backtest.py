@@ -106,9 +106,8 @@ def backtest_book(
         return walk_forward
 
     def get_models(walks: Mapping[str, WalkForward], year: int) -> Models:
-        days = (horizon + 3 * (frequency == "daily")) * get_days_per_step(
-            frequency
-        )  # holidays lengthen a step
+        # Another market's holidays lengthen a daily step.
+        days = (horizon + 3 * (frequency == "daily")) * get_days_per_step(frequency)
         return {
             market: add_replay(
                 FittedModel(walk.get_predictor(year), histories[market], models[market].unit), days
@@ -254,10 +253,8 @@ class _Backtest:
         distribution = model.build_distribution(
             exposures.factors, slice(indices[0] - first_index, indices[-1] + 1 - first_index)
         )
-        deltas, draws = (
-            np.nan_to_num(exposures.deltas),
-            distribution.draw_nodes(self.seed, cutoff, PATH_COUNT),
-        )
+        deltas = np.nan_to_num(exposures.deltas)
+        draws = distribution.draw_nodes(self.seed, cutoff, PATH_COUNT)
         methods = {self.name: partial(distribution.draw_moves, deltas, draws)}
         if garch_models:
             benchmarks = Benchmarks(past, indices, self.horizon, first_index - self.horizon + 1)
@@ -271,12 +268,8 @@ class _Backtest:
         is_spot = np.array([factor.rank == SPOT for factor in exposures.factors])
         outcomes = 100 * past.observe_moves(indices, indices + self.horizon)[is_spot].T
         labels = {"market": BOOK_MARKET, "sampling": model.frequency, "origin": origins, "target": targets}
-        labels |= {
-            "horizon": self.horizon,
-            "last": 0.0,
-            "actual": actual,
-            "flat_markets": ", ".join(flat_markets),
-        }
+        labels |= {"horizon": self.horizon, "last": 0.0, "actual": actual}
+        labels |= {"flat_markets": ", ".join(flat_markets)}
         for method, simulate_moves in methods.items():
             moves, is_own = simulate_moves(), method == self.name
             pnl = (exposures if is_own else exposures.remove_carry()).compute_total(
@@ -286,14 +279,9 @@ class _Backtest:
             quantiles = np.quantile(pnl, LEVELS, axis=1).T if is_historical else compute_quantiles(pnl)
             samples = 100 * moves[:, is_spot]
             scores = (compute_energy_score(samples, outcomes), compute_variogram_score(samples, outcomes))
-            columns = (
-                labels
-                | {"model": method, "mean": pnl.mean(axis=1)}
-                | dict(zip(JOINT_SCORES, scores, strict=True))
-            )
-            yield pd.concat(
-                [pd.DataFrame(columns), pd.DataFrame(quantiles, columns=QUANTILE_COLUMNS)], axis=1
-            )
+            table = pd.DataFrame({**labels, "model": method, "mean": pnl.mean(axis=1)})
+            values = np.column_stack([quantiles, *scores])
+            yield table.join(pd.DataFrame(values, columns=[*QUANTILE_COLUMNS, *JOINT_SCORES]))
 
     def _compute_actual(self, marks: Marks, targets: np.ndarray, flat_markets: list[str]) -> np.ndarray:
         """The P&L that followed each origin. NaN where a curve that it needs is old."""

@@ -16,7 +16,8 @@ from oilcast.risk.var.loadings import compute_loadings, split_horizon
 from oilcast.risk.var.marks import Marks, group_options
 from oilcast.simulation.factors import Factor
 
-PRICE_NODES, VOLATILITY_NODES = 49, 7  # of the grid on which the options of one underlying are priced
+# The options on one underlying are priced on a grid of prices by volatilities, which is finer for a few legs.
+GRID_SHAPE, FINE_GRID_SHAPE, MAX_FINE_LEGS = (41, 13), (97, 33), 12
 MAX_EXACT_SAMPLES = 512
 CHUNK_CELLS = 2**18
 MIN_GROWTH = 0.05  # of a volatility index, whose corrected or imputed return may fall below -100%
@@ -216,14 +217,16 @@ class Exposures:
             return self._price_options(selection, *arguments).sum(axis=1) - values
         # In its own currency, an option's strike is constant.
         changes = (changes - self.marks.fixings.averages[:, index, None] * rate_returns) / (1 + rate_returns)
-        price_nodes, rows, row_weights = _create_grid(changes, PRICE_NODES)
-        return_nodes, columns, column_weights = _create_grid(returns, VOLATILITY_NODES)
-        nodes = (price_nodes.repeat(VOLATILITY_NODES, axis=1), np.tile(return_nodes, PRICE_NODES))
+        is_fine = len(selection) * len(moves) <= MAX_FINE_LEGS
+        row_count, column_count = FINE_GRID_SHAPE if is_fine else GRID_SHAPE
+        price_nodes, rows, row_weights = _create_grid(changes, row_count)
+        return_nodes, columns, column_weights = _create_grid(returns, column_count)
+        nodes = (price_nodes.repeat(column_count, axis=1), np.tile(return_nodes, row_count))
         table = self._price_options(selection, nodes[0][:, None], nodes[1][:, None], 1.0).sum(axis=1)
-        cells = np.arange(len(table))[:, None] * table.shape[1] + rows * VOLATILITY_NODES + columns
+        cells = np.arange(len(table))[:, None] * table.shape[1] + rows * column_count + columns
         near, far = (
             table.take(corner) + column_weights * np.diff(table.ravel()).take(corner)
-            for corner in (cells, cells + VOLATILITY_NODES)
+            for corner in (cells, cells + column_count)
         )
         return (near + row_weights * (far - near)) * (1 + rate_returns) - values
 

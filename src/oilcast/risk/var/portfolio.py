@@ -38,6 +38,7 @@ MAX_HORIZON_COUNT = 8
 BATCH_COUNT, BATCH_SIZE = 16, 4096  # independent samples, whose spread gives the sampling error
 MAX_COMPONENT_PATHS, MIN_COMPONENT_PATHS, MAX_COMPONENT_CELLS = 2000, 200, 10**7
 MEASURES = ["var", "es", "component_var", "stressed_var", "sampling_error"]
+VAR, ES, COMPONENT, STRESSED, SAMPLING_ERROR = range(len(MEASURES))
 
 
 def validate_horizons(horizons: Sequence[int]) -> None:
@@ -70,11 +71,8 @@ def compute_risk(
     legs, is_unmodelled, notes = select_modelled_legs(book_legs, state, models)
     names = [*(position.name for position in legs.positions), TOTAL_NAME]
     values = np.zeros((len(horizons := list(dict.fromkeys(horizons))), len(names), len(MEASURES)))
-    crises, scenario_pnl = (
-        pd.DataFrame(columns=[column.name for column in CRISIS_COLUMNS]),
-        np.zeros(len(names) - 1),
-    )
-    is_settled = np.ones(len(legs.positions), bool)
+    crises = pd.DataFrame(columns=[column.name for column in CRISIS_COLUMNS])
+    scenario_pnl, is_settled = np.zeros(len(legs.positions)), np.ones(len(legs.positions), bool)
     if len(legs):
         inputs = get_inputs(legs, state)
         marks = Marks.from_inputs(legs, state, inputs)
@@ -111,16 +109,13 @@ class _LiveBook:
     def lives(self) -> np.ndarray:
         """By position, the trading days until its value is fixed in the result's currency."""
         marks, legs, date = self.marks, self.marks.legs, self.marks.state.date
-        last_dates = np.where(marks.fixings.weights[0] > 0, marks.fixings.dates[0], date).max(axis=1)[
-            legs.underlying_indices
-        ]
+        unknown_dates = np.where(marks.fixings.weights[0] > 0, marks.fixings.dates[0], date)
+        last_dates = unknown_dates.max(axis=1)[legs.underlying_indices]
         has_currency = (legs.currencies != "usd") | (marks.state.currency != "usd")
         last_dates = np.where(has_currency, np.fmax(last_dates, legs.payment_dates), last_dates)
         last_dates = np.minimum(last_dates, date + 2 * MAX_HORIZON * DAY)
-        markets, lives = (
-            np.array([item.market for item in legs.underlyings])[legs.underlying_indices],
-            np.zeros(len(legs.positions), int),
-        )
+        markets = np.array([item.market for item in legs.underlyings])[legs.underlying_indices]
+        lives = np.zeros(len(legs.positions), int)
         for market, history in self.histories.items():
             is_open = (markets == market) & (last_dates > date)
             days = _get_daily_calendar(history).count_steps(np.array(date), last_dates[is_open])
@@ -130,20 +125,22 @@ class _LiveBook:
     def measure_horizon(self, horizon: int) -> tuple[np.ndarray, list[Note]]:
         """MEASURES for each position and the total. Nothing changes after a position's or the book's life."""
         values = np.zeros((len(self.lives) + 1, len(MEASURES)))
-        values[:-1, -1] = np.nan
+        values[:-1, SAMPLING_ERROR] = np.nan
         if not (days := min(horizon, int(self.lives.max()))):
             return values, []
         exposures, model = Exposures(self.marks, self._list_ends(days)), self.get_model(days)
-        values[-1, [0, 1, 4]], values[:, 2] = self._simulate_total(exposures, model)
+        values[-1, [VAR, ES, SAMPLING_ERROR]], values[:, COMPONENT] = self._simulate_total(exposures, model)
         position_days = np.minimum(self.lives, days)
         for own_days in np.unique(position_days[position_days > 0]).tolist():
             is_selected = position_days == own_days
-            values[:-1][is_selected, :2] = self._simulate_standalone(is_selected, own_days).T[is_selected]
+            values[:-1][is_selected, : ES + 1] = self._simulate_standalone(is_selected, own_days).T[
+                is_selected
+            ]
         dates, frequency = self._stress_dates
         stress = compute_stressed_var(
             exposures, PastPrices(model, exposures.factors, dates), frequency, self.confidence, self.seed
         )
-        values[:, 3] = stress.values if stress else np.nan
+        values[:, STRESSED] = stress.values if stress else np.nan
         return values, describe_stress(stress, horizon)
 
     def replay_crises(self) -> pd.DataFrame:
@@ -220,8 +217,6 @@ def _compute_components(
     gaps, linear_var = distribution.compute_gradient_gaps(exposures.deltas, tail)
     sensitivities = exposures.compute_sensitivities(legs.position_indices, len(legs.positions))[0]
     linear_share = np.clip(linear_var / rate / (total_var or 1), 0, 1)
-    components = (
-        losses.mean(axis=1)
-        + linear_share * sensitivities @ (exposures.loadings[0, :, : len(gaps)] @ gaps) / rate
-    )
+    gaps = linear_share * exposures.loadings[0, :, : len(gaps)] @ gaps / rate
+    components = losses.mean(axis=1) + sensitivities @ gaps
     return components + slopes * (total_var - components.sum())

@@ -17,7 +17,7 @@ HALF_LIFE, PRIOR_OUTCOMES = 150, 5
 RECENT_WEIGHTS = {3: 0.2, 20: 0.3}  # by half-life: how far recent one-step errors move the estimate
 FEEDBACK_HALF_LIFE, FEEDBACK_EXPONENT = 10, 0.4  # of the recent errors in units of the estimate itself
 RECENT_EXPONENT = -0.2  # the effect of recent errors falls with this power of the horizon
-GROSS_HALF_LIFE, GROSS_WEIGHT = 20, 0.7
+GROSS_HALF_LIFE = 15
 MEAN_ERROR, MAX_ERROR = 0.75, 4.5  # of the gross error, in forecast deviations
 KNOWN_EXPONENT = 3  # so that a few complete dates outweigh years of mostly imputed ones
 SHAPE_PRIOR_OUTCOMES = 100
@@ -53,9 +53,8 @@ class PastErrors:
             excess += weight * (_estimate_ratios(net, total, half_life, long_run, 1) / long_run - 1)
         earlier = np.concatenate([priors[0][..., None], (long_run * excess)[..., :-1]], axis=-1)
         excess *= _estimate_ratios(net / earlier, total, FEEDBACK_HALF_LIFE, 1, 2) ** FEEDBACK_EXPONENT
-        shapes, shape_weights = self._estimate_shapes(
-            net * np.sign(deltas @ self.errors[0].complete_moves()), weights, long_run * excess
-        )
+        signs = np.sign(deltas @ self.errors[0].complete_moves())
+        shapes, shape_weights = self._estimate_shapes(signs * net, weights, long_run * excess)
         # When a model's recent ranges were too narrow or too wide, a spread's change with its own errors.
         recent, typical = (
             self._select_origins(_estimate_ratios(total, MEAN_ERROR * weights, half_life, 1, 1))
@@ -69,7 +68,7 @@ class PastErrors:
                 _estimate_ratios(net, total, HALF_LIFE, prior, PRIOR_OUTCOMES * self.steps)
             )
         offset_shares = (1 - ratios).clip(0, 1)
-        excess = self._select_origins(excess) * (recent / typical) ** (GROSS_WEIGHT * offset_shares)
+        excess = self._select_origins(excess) * (recent / typical) ** offset_shares
         return Offsets(ratios * excess ** (self.steps**RECENT_EXPONENT), offset_shares, shapes, shape_weights)
 
     def _compute_errors(
