@@ -115,8 +115,6 @@ def check_nowcast(forecasts: pd.DataFrame, params: MonitorParams) -> Iterator[Ch
 
     The nowcasts between two releases share their error, so only the last of them counts.
     """
-    from scipy.special import bdtrc
-
     nowcasts = forecasts[(forecasts["issued_error"] > 0) & (forecasts["sampling"] == "daily")]
     if nowcasts.empty:
         return
@@ -124,6 +122,8 @@ def check_nowcast(forecasts: pd.DataFrame, params: MonitorParams) -> Iterator[Ch
     if len(rows := rows.tail(params.window)) < MIN_OUTCOMES:
         yield CheckResult("nowcast", "not enough data", f"{len(rows)} of {MIN_OUTCOMES} releases")
         return
+    from scipy.special import bdtrc
+
     errors = rows["origin_price"] - rows["last"]
     miss_count = int((errors.abs() > NOWCAST_ERROR_LIMIT * rows["issued_error"]).sum())
     detail = (
