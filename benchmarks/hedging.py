@@ -99,8 +99,8 @@ def run_solver(data: Path | None, model: str | None) -> pd.DataFrame:
                 "oilcast": seconds,
                 "skfolio": peer["seconds"],
                 "speed-up": peer["seconds"] / seconds,
-                "shortfall over skfolio's": shortfall.evaluate(sizes)[0]
-                / shortfall.evaluate(np.array(peer["sizes"]))[0],
+                "shortfall over skfolio's": shortfall.compute_tangent(sizes)[0]
+                / shortfall.compute_tangent(np.array(peer["sizes"]))[0],
             }
         )
     return pd.DataFrame(records)

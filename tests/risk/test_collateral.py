@@ -39,7 +39,7 @@ def test_peak_of_a_future_follows_the_reflection_principle():
     request = make_request("future,wti,future,1000,bbl,2024-07")
     result = compute_collateral(request)
     # The maximum of a random walk exceeds a level twice as often as its last value does.
-    samples = Sampler.load(request, request.legs).sample_prices()
+    samples = Sampler.from_request(request, request.legs).sample_prices()
     losses = -samples.sample_cash_flows(request.legs, np.zeros(1, int), 1)[0]
     assert result.table["counterparty"].tolist() == ["exchange", "total"]
     assert result.table["peak_high"][0] == pytest.approx(np.quantile(losses, 0.975), rel=0.15)
@@ -60,7 +60,7 @@ def test_opposite_trades_with_two_counterparties_do_not_net():
 def test_option_values_along_paths_start_at_the_mark_and_end_at_the_payoff():
     request = make_request(f"call,wti,call,-1000,bbl,2024-08,,{PRICE}")
     legs, groups = request.legs, np.zeros(1, int)
-    samples = Sampler.load(request, legs).sample_prices(has_far_contracts=True)
+    samples = Sampler.from_request(request, legs).sample_prices(has_far_contracts=True)
     values = np.array(list(iter_values(legs, groups, 1, samples, 2000)))[
         samples.dates <= legs.payment_dates[0], 0
     ]

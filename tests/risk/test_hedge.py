@@ -25,7 +25,7 @@ OUTPUT = "output,wti,physical,1000,bbl,2024-04,2024-09"
 PRICE = round(simulate_snapshot()["wti"].iloc[-1])
 
 
-def optimize(*rows, markets=(), **settings):
+def optimize_rows(*rows, markets=(), **settings):
     return optimize_hedge(make_request(*rows), read_policy(settings), markets)
 
 
@@ -36,7 +36,7 @@ def value_trades(result):
 
 
 def test_exact_swaps_complete_the_hedges_held_and_ignore_the_running_month():
-    result = optimize(FUEL.replace("2024-04", "2024-03"), "held,jet,swap,12000,gal,2024-04,2024-06,2")
+    result = optimize_rows(FUEL.replace("2024-04", "2024-03"), "held,jet,swap,12000,gal,2024-04,2024-06,2")
     assert set(result.table["instrument"]) == {"swap"}
     assert result.table["quantity"].tolist() == [30_000] * 3 + [42_000] * 3
     assert result.budget["after_cfar"][1:7].max() < 0.1
@@ -44,7 +44,7 @@ def test_exact_swaps_complete_the_hedges_held_and_ignore_the_running_month():
 
 
 def test_trades_read_back_and_reproduce_the_budget():
-    result, request = optimize(FUEL, markets=["wti"], period="quarter"), make_request(FUEL)
+    result, request = optimize_rows(FUEL, markets=["wti"], period="quarter"), make_request(FUEL)
     positions = (*request.book.positions, *read_positions(to_csv(result.table)).positions)
     table = compute_budget(replace(request, book=replace(request.book, positions=positions))).table
     assert result.table[["start", "end"]].to_numpy().tolist() == [
@@ -66,7 +66,7 @@ def test_fitted_ratio_recovers_the_simulated_one():
 
 @pytest.mark.parametrize("row", [OUTPUT, OUTPUT.replace("1000", "-1000")])
 def test_collars_cost_nothing_and_protect_the_right_side(row):
-    result = optimize(
+    result = optimize_rows(
         row, instruments=["collar"], strikes=[0.1], period="quarter", coverage=[{"months": 6, "max": 1}]
     )
     trades, is_sale = result.table, row == OUTPUT
@@ -79,7 +79,7 @@ def test_collars_cost_nothing_and_protect_the_right_side(row):
 
 def test_costs_and_lots_enter_strikes_and_sizes():
     terms = {"wti": {"cost": 0.25, "lot_size": 300}}
-    result = optimize(OUTPUT, instruments=["swap"], markets=(), coverage=[{"months": 6, "max": 1}])
+    result = optimize_rows(OUTPUT, instruments=["swap"], markets=(), coverage=[{"months": 6, "max": 1}])
     costly = optimize_hedge(
         make_request(OUTPUT), read_policy({"markets": terms, "coverage": [{"months": 6, "max": 1}]})
     )
@@ -91,15 +91,15 @@ def test_costs_and_lots_enter_strikes_and_sizes():
 
 def test_coverage_bands_hold_and_later_months_are_not_traded():
     bands = [{"months": 2, "min": 0.5, "max": 0.8}, {"months": 4, "max": 0.3}]
-    coverage = optimize(OUTPUT, coverage=bands, instruments=["swap"]).coverage
+    coverage = optimize_rows(OUTPUT, coverage=bands, instruments=["swap"]).coverage
     assert coverage["coverage"].tolist() == pytest.approx([0.8, 0.8, 0.3, 0.3, 0, 0])
 
 
 def test_excess_hedges_are_reversed_but_not_a_hedge_of_inventory():
     bands = [{"months": 6, "max": 0.8}]
-    result = optimize(OUTPUT, f"held,wti,swap,-1500,bbl,2024-04,2024-09,{PRICE}", coverage=bands)
+    result = optimize_rows(OUTPUT, f"held,wti,swap,-1500,bbl,2024-04,2024-09,{PRICE}", coverage=bands)
     assert result.table["quantity"].tolist() == [700] * 6
-    result = optimize(
+    result = optimize_rows(
         OUTPUT,
         "tank,wti,spot,4000",
         "hedge,wti,future,-4000,bbl,2024-06",
@@ -126,7 +126,7 @@ def test_least_premium_meets_the_worst_case_on_the_reported_paths():
     premiums = []
     for fraction in (0.85, 0.7):
         floor = unhedged["hedged_mean"] - fraction * unhedged["hedged_es"]
-        result = optimize(
+        result = optimize_rows(
             OUTPUT, objective="premium", instruments=["put"], worst_case=floor, period="quarter"
         )
         assert floor <= result.summary["worst_case"][1] < floor + 0.04 * unhedged["hedged_es"]
@@ -136,9 +136,9 @@ def test_least_premium_meets_the_worst_case_on_the_reported_paths():
 
 
 def test_premium_and_collateral_limits_bind():
-    free = optimize(OUTPUT, period="quarter").summary.iloc[1]
+    free = optimize_rows(OUTPUT, period="quarter").summary.iloc[1]
     limits = {"max_collateral": free["peak_collateral"] / 3, "max_premium": 2000}
-    limited = optimize(OUTPUT, period="quarter", **limits).summary.iloc[1]
+    limited = optimize_rows(OUTPUT, period="quarter", **limits).summary.iloc[1]
     assert 0.9 * limits["max_collateral"] < limited["peak_collateral"] <= limits["max_collateral"]
     assert 1500 < limited["premium"] <= 2000.5
     assert limited["es"] > free["es"]
@@ -169,8 +169,8 @@ def test_impossible_policy_is_refused_with_its_cause(settings, message):
 
 
 @cache
-def replay(later_factor=1.0):
-    """Prices after the second origin are multiplied by `later_factor`."""
+def replay_fuel(later_factor=1.0):
+    """Prices after the second origin, and an undated quote, are multiplied by `later_factor`."""
     snapshot, cutoff = simulate_snapshot(), pd.Timestamp("2022-03-31")
     frame = snapshot.curves["wti"].to_frame()
     frame.loc[frame["date"] > cutoff, "settlement"] *= later_factor
@@ -179,12 +179,13 @@ def replay(later_factor=1.0):
         for name in ("wti", "jet")
     }
     context = make_context(Snapshot(series, {"wti": Curve.from_frame(frame, rule="cl")}))
-    request = make_request(FUEL, f"held,wti,swap,100,bbl,2024-04,,{PRICE}", context=context)
+    quotes = [{"market": "jet", "month": "2022-09", "price": 2 * later_factor}]
+    request = make_request(FUEL, f"held,wti,swap,100,bbl,2024-04,,{PRICE}", context=context, quotes=quotes)
     return backtest_hedge(request, dt.date(2021, 12, 1), cutoff.date(), hedge_markets=["wti"]), request
 
 
 def test_replay_pays_what_a_hand_calculation_does():
-    result, request = replay()
+    result, request = replay_fuel()
     rows = result.table[result.table["origin"] == "2021-12-31"].set_index("method")
     snapshot = simulate_snapshot()
     jet = snapshot["jet"]["2022"].resample("ME").mean().sum()
@@ -205,7 +206,7 @@ def test_replay_pays_what_a_hand_calculation_does():
 
 
 def test_replay_uses_no_later_price():
-    tables = [replay(factor)[0].table for factor in (1.0, 1.15)]
+    tables = [replay_fuel(factor)[0].table for factor in (1.0, 1.15)]
     pd.testing.assert_frame_equal(*(table[["budget", "low", "high", "premium"]] for table in tables))
     assert (tables[0]["realised"] != tables[1]["realised"]).all()
 

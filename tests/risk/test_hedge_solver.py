@@ -33,7 +33,7 @@ def solve_full_programme(shortfall, costs, weight, max_shortfall=1e9, max_total=
 def test_both_objectives_equal_the_full_linear_programme(seed):
     shortfall, costs = make_shortfall(seed), np.linspace(1, 2, TRADE_COUNT)
     sizes = minimize_terms([Term(1, shortfall)], [Limit("total", Linear(MAX_SIZES), 2)], MAX_SIZES)
-    least = shortfall.evaluate(sizes)[0]
+    least = shortfall.compute_tangent(sizes)[0]
     assert least == pytest.approx(solve_full_programme(shortfall, 0 * costs, 1, max_total=2), rel=1e-3)
     sizes = minimize_terms([Term(1, Linear(costs))], [Limit("risk", shortfall, 1.3 * least)], MAX_SIZES)
     assert costs @ sizes == pytest.approx(solve_full_programme(shortfall, costs, 0, 1.3 * least), rel=1e-3)
@@ -53,7 +53,7 @@ def test_conflict_names_only_the_limits_that_cause_it():
     limits = [
         Limit("loose", Linear(np.eye(TRADE_COUNT)[0]), 0.99),
         Limit("total", Linear(MAX_SIZES), 0.1),
-        Limit("risk", shortfall, 0.6 * shortfall.evaluate(0 * MAX_SIZES)[0]),
+        Limit("risk", shortfall, 0.6 * shortfall.compute_tangent(0 * MAX_SIZES)[0]),
     ]
     assert find_conflict(limits, MAX_SIZES) == ["total", "risk"]
     assert find_conflict(limits[:2], MAX_SIZES) == []

@@ -241,10 +241,13 @@ def _list_ratios(
             flows = np.vstack([held - added[:, None] * swaps, physical])
             cfars = summarize_paths(flows, confidence)["cfar"].round(2) + 0.0
             is_held = is_open & ~volumes.is_physical & (volumes.markets == hedge_market)
-            current, best = -volumes.deltas[is_held].sum() / open_volumes.sum() + 0.0, cfars[:-1].argmin()
+            current, best = (
+                -volumes.deltas[is_held].sum() / open_volumes.sum() + 0.0,
+                int(cfars[:-1].argmin()),
+            )
             correlation = covariances[0, 2] / np.sqrt(covariances[0, 0] * covariances[2, 2])
             ratios = np.round([current, current + added[best], correlation], 6)
-            records.append((market, hedge_market, *ratios, *cfars[[-1, 0, best]]))
+            records.append((market, hedge_market, *ratios, cfars[-1], cfars[0], cfars[best]))
     return records
 
 

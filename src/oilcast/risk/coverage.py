@@ -109,7 +109,7 @@ def correlate_markets(market: str, other: str, state: MarketState) -> float:
     for curve in (state.get_curve(market), state.get_curve(other)):
         prices = np.append(curve.prices, np.nan)[np.searchsorted(curve.dates, dates, "right") - 1]
         changes.append(np.diff(prices if len(curve.dates) else curve.price_spot(dates, dates)))
-    correlation = pd.DataFrame(np.transpose(changes)).corr("spearman", min_periods=12).iloc[0, 1]
+    correlation = pd.DataFrame(np.transpose(changes)).corr("spearman", min_periods=12).to_numpy()[0, 1]
     return float(np.nan_to_num(correlation))
 
 

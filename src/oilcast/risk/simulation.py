@@ -227,10 +227,12 @@ def _build_table(
     columns = {
         "path": broadcast_column(np.arange(1, path_count + 1, dtype=np.int32)[:, None, None, None]),
         "date": broadcast_column(dates.astype("datetime64[s]")[:, None, None]),
-        "market": pd.Categorical.from_codes(market_codes, list(spot_prices)),
+        "market": pd.Categorical.from_codes(market_codes, pd.Index(list(spot_prices))),
     }
     if contract_count:
-        codes, labels = pd.factorize(np.where(np.isnat(months), None, months.astype(str)).ravel(), sort=True)
+        codes, labels = pd.factorize(
+            pd.Series(months.astype(str).ravel()).mask(np.isnat(months).ravel()), sort=True
+        )
         columns["contract"] = pd.Categorical.from_codes(
             broadcast_column(codes.astype(np.int16).reshape(shape[1:])), labels
         )

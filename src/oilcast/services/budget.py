@@ -25,7 +25,7 @@ def compute_budget(
     """`hedge_markets` are evaluated as hedges beside those that the book holds."""
     validate_confidence(confidence)
     legs = select_cash_legs(request.legs, request.state)
-    sampler = Sampler.load(request, legs, hedge_markets, mean)
+    sampler = Sampler.from_request(request, legs, hedge_markets, mean)
     samples = sampler.sample_prices()
     result = tabulate_budget(legs, samples, confidence, hedge_markets)
     gaps = [] if request.scenarios else describe_curve_gaps(legs, samples)

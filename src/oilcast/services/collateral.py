@@ -16,7 +16,7 @@ def compute_collateral(request: BookRequest, confidence: float = 0.95) -> Collat
     accounts = Accounts.from_legs(request.legs.select_open(request.state.date), thresholds)
     if not accounts.names:
         raise OilcastError("The book has no open future, swap or option, so it needs no collateral.")
-    sampler = Sampler.load(request, accounts.legs)
+    sampler = Sampler.from_request(request, accounts.legs)
     result = tabulate_collateral(accounts, sampler.sample_prices(has_far_contracts=True), confidence)
     notes = (*describe_thresholds(accounts, thresholds), *sampler.list_notes())
     return replace(result, inputs=request.describe_inputs(result.origin), notes=notes)

@@ -70,7 +70,7 @@ def optimize_hedge(
 
     hedged = replace(request, book=replace(request.book, positions=(*request.book.positions, *trades)))
     books = {"before": sampler.legs, "after": select_cash_legs(hedged.legs, hedged.state)}
-    sampler = Sampler.load(hedged, books["after"], markets, mean)
+    sampler = Sampler.from_request(hedged, books["after"], markets, mean)
     samples, (months, _) = sampler.sample_prices(0, has_far_contracts=True), index_cash_months(books["after"])
     flows = {
         name: samples.sample_cash_flows(legs, index_cash_months(legs)[1], len(months))
@@ -127,7 +127,7 @@ def prepare_hedge(
             "policy's coverage, so there is nothing to hedge."
         )
     markets = sorted(set(hedge_markets or policy.markets))
-    sampler = Sampler.load(request, legs, {*markets, *policy.markets}, mean)
+    sampler = Sampler.from_request(request, legs, {*markets, *policy.markets}, mean)
     return sampler, tradable, markets or sorted(set(tradable["market"]) & set(sampler.models))
 
 
@@ -145,22 +145,22 @@ def create_problem(
 def _solve_within_limits(problem: HedgeProblem, validation: HedgeProblem) -> tuple[np.ndarray, list[Note]]:
     """A sampled limit that the budget's own paths breach is tightened by that sampling error."""
     limits, reported = problem.list_limits(), validation.list_limits()
-    sizes = problem.solve(limits)
+    sizes = problem.solve_sizes(limits)
     for attempt in range(MAX_TIGHTENINGS + 1):
         gaps = [
-            0 if isinstance(measure, Linear) else measure.evaluate(sizes)[0] - maximum
+            0 if isinstance(measure, Linear) else measure.compute_tangent(sizes)[0] - maximum
             for _, measure, maximum in reported
         ]
         if max(gaps) <= 0.01:
             return sizes, []
         limits = [
-            limit._replace(maximum=min(limit.maximum, limit.measure.evaluate(sizes)[0]) - 1.5 * gap)
+            limit._replace(maximum=min(limit.maximum, limit.measure.compute_tangent(sizes)[0]) - 1.5 * gap)
             if gap > 0
             else limit
             for limit, gap in zip(limits, gaps, strict=True)
         ]
         try:
-            sizes = problem.solve(limits) if attempt < MAX_TIGHTENINGS else sizes
+            sizes = problem.solve_sizes(limits) if attempt < MAX_TIGHTENINGS else sizes
         except OilcastError:
             break
     breaches = [f"{limit.name} by {gap:,.0f}" for limit, gap in zip(limits, gaps, strict=True) if gap > 0.01]
@@ -177,7 +177,7 @@ def _trace_frontier(problem: HedgeProblem, validation: HedgeProblem) -> pd.DataF
         for objective in ("premium", "shortfall")
         if (sizes := minimize_terms(problem.list_terms(objective), limits, problem.max_sizes)) is not None
     ]
-    highest, lowest = (risk.evaluate(sizes)[0] for sizes in (points[0], points[-1]))
+    highest, lowest = (risk.compute_tangent(sizes)[0] for sizes in (points[0], points[-1]))
     fractions = FRONTIER_FRACTIONS if highest - lowest > 1e-4 * abs(highest) else ()
     for fraction in track_progress(fractions, "Tracing the frontier", len(fractions)):
         target = Limit("risk", risk, highest + fraction * (lowest - highest))

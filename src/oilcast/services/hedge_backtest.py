@@ -4,6 +4,7 @@ import copy
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from oilcast.risk.hedging.policy import Policy
 from oilcast.risk.hedging.results import HedgeBacktest
 from oilcast.risk.notes import format_names
 from oilcast.risk.valuation import MarketState
+from oilcast.risk.valuation.quotes import Quotes
 from oilcast.runtime.console import track_progress
 from oilcast.services.book import BookRequest
 from oilcast.services.budget import compute_coverage
@@ -26,6 +28,17 @@ from oilcast.services.sampling import Mean
 
 PATH_COUNT = 2**12
 DEFAULT_YEAR_COUNT = 10
+
+
+class _PastRequest(BookRequest):
+    @cached_property
+    def state(self) -> MarketState:
+        return _drop_undated_quotes(super().state)
+
+
+def _drop_undated_quotes(state: MarketState) -> MarketState:
+    """They are today's, so on a past date they would look ahead."""
+    return replace(state, quotes=Quotes(quote for quote in state.quotes.quotes if quote.date is not None))
 
 
 def backtest_hedge(
@@ -51,12 +64,17 @@ def backtest_hedge(
         {*replay.roll_book(book, request.state.date).markets, *(hedge_markets or policy.markets)}
     )
     origins, notes = _select_origins(request.state, markets, start, end)
-    records, infeasible = [], []
+    records, infeasible, present = [], [], _drop_undated_quotes(request.state)
+    if len(present.quotes.quotes) < len(request.state.quotes.quotes):
+        notes.append(Note("undated_quotes", "", "info", "Quotes without a date are not used in the replay."))
     for origin in track_progress(origins, "Replaying quarters", len(origins)):
         # A copy of the context shares the data, and its models are freed with it.
         context = copy.copy(request.context)
-        past = replace(request, context=context, book=replay.roll_book(book, origin), as_of=origin.item())
-        rows, is_feasible = _replay_origin(past, request.state, policy, hedge_markets, confidence, mean)
+        past_book = replay.roll_book(book, origin)
+        past = _PastRequest(
+            context, past_book, origin.item(), request.currency, model=request.model, quotes=request.quotes
+        )
+        rows, is_feasible = _replay_origin(past, present, policy, hedge_markets, confidence, mean)
         records += rows
         infeasible += [] if is_feasible else [str(origin)]
     table = pd.DataFrame(records).astype({"origin": "datetime64[s]"})
@@ -131,7 +149,7 @@ def _replay_origin(
     trades = {replay.UNHEDGED: [], **replay.list_rule_trades(months, markets, policy, state)}
     try:
         trades[replay.OPTIMISED], is_feasible = (
-            problem.create_trades(problem.solve(problem.list_limits())),
+            problem.create_trades(problem.solve_sizes(problem.list_limits())),
             True,
         )
     except OilcastError:

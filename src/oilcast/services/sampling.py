@@ -15,7 +15,7 @@ from oilcast.features.builder import list_markets
 from oilcast.features.returns import compute_base
 from oilcast.forecasting.predictor import Predictor
 from oilcast.forecasting.targets import MAX_HORIZONS
-from oilcast.markets.periods import DAY, MONTH, to_days
+from oilcast.markets.periods import MONTH, to_days
 from oilcast.notes import Note
 from oilcast.production.live import LiveModel, list_model_notes
 from oilcast.risk.book.position import Position
@@ -59,7 +59,7 @@ class Sampler:
     path_count: int = PATH_COUNT
 
     @classmethod
-    def load(
+    def from_request(
         cls, request: BookRequest, legs: Legs, hedge_markets: Iterable[str] = (), mean: Mean = "curve"
     ) -> Sampler:
         if mean not in get_args(Mean):
@@ -159,7 +159,7 @@ class Sampler:
 
     def _get_entry(self, stream: int, scenario_dates: tuple[object, ...]) -> _Entry:
         request, origin_month = self.request, self.request.state.date.astype("datetime64[M]")
-        last_date = self.legs.payment_dates.max(initial=request.state.date + DAY)
+        last_date = self.legs.payment_dates.max()
         month_count = int((last_date.astype("datetime64[M]") - origin_month) / MONTH)
         month_count = (
             self.min_month_count if month_count <= self.min_month_count else max(month_count, MAX_MONTHS)

@@ -171,7 +171,7 @@ def _compute_curve_quantiles(
     paths: MarketPaths, marginals: Marginals, dependence: Dependence, factor_index: int
 ) -> np.ndarray:
     days = np.arange(1, len(paths.dates) + 1)
-    scales = np.array([dependence.get_scales(day)[0, factor_index] for day in days])
+    scales = np.array([dependence.get_scales(day)[0, factor_index] for day in days.tolist()])
     forward_prices = paths.history.forward_curve.price_spot(paths.history.dates[-1:], paths.dates)
     drifts = (marginals.means - forward_prices) * compute_convergence(days)
     deviations = (marginals.quantiles - marginals.means[:, None]) * marginals.move_fractions[:, None]

@@ -35,10 +35,8 @@ def fit_basis(exposure: str, markets: Sequence[str], state: MarketState) -> Basi
         first_months + np.arange(HORIZON_MONTHS) * MONTH,
     )
     series, conversions = [], [convert_volume(exposure, market, state) for market in markets]
-    for market, kind in [
-        (exposure, "spot_average"),
-        *((market, state.get_swap_kind(market)) for market in markets),
-    ]:
+    for market, settlement in [(exposure, "spot"), *((market, None) for market in markets)]:
+        kind = state.get_swap_kind(market, settlement)
         assert kind != "spot" and kind != "quote"
         series.append(
             [

@@ -16,6 +16,7 @@ from oilcast.risk.hedging.policy import DEFAULT_MAX_COVERAGE, MarketTerms, Polic
 from oilcast.risk.valuation import Legs, MarketState, Underlying, get_inputs, split_book, value_legs
 
 MAX_CANDIDATES = 2000
+MAX_COLLATERAL_CANDIDATES = 600  # each then has a value on every date and path, about 1 MB
 MAX_SOLD_STRIKE_RATIO = 2.5  # to the forward price; a collar that is free only beyond it is left out
 BISECTION_COUNT = 24
 
@@ -59,9 +60,10 @@ def list_candidates(
         ]
         is_open = state.price_underlyings(underlyings).unknown_fractions > 0
         candidates += _iter_candidates(rows[is_open], exposure, market, policy, state)
-    if len(candidates) > MAX_CANDIDATES:
+    max_count = MAX_CANDIDATES if policy.max_collateral is None else MAX_COLLATERAL_CANDIDATES
+    if len(candidates) > max_count:
         raise OilcastError(
-            f"The policy allows {len(candidates):,} different trades; the limit is {MAX_CANDIDATES:,}. Use "
+            f"The policy allows {len(candidates):,} different trades; the limit is {max_count:,}. Use "
             "period: quarter, or fewer markets, instruments or strikes."
         )
     if not candidates or not (candidates := price_candidates(candidates, policy, state)):

@@ -46,7 +46,7 @@ class PeakCollateral:
     values: np.ndarray  # with the candidates in a last axis
     confidence: float
 
-    def evaluate(self, sizes: np.ndarray) -> tuple[float, np.ndarray]:
+    def compute_tangent(self, sizes: np.ndarray) -> tuple[float, np.ndarray]:
         owed = np.maximum(self.deficits - self.values @ sizes.astype(np.float32), 0)
         totals = self.others + owed
         paths, weights = select_tail(-totals.max(axis=0), self.confidence)
@@ -189,7 +189,7 @@ class HedgeProblem:
     def max_sizes(self) -> np.ndarray:
         return np.array([candidate.max_size for candidate in self.candidates])
 
-    def solve(self, limits: Sequence[Limit]) -> np.ndarray:
+    def solve_sizes(self, limits: Sequence[Limit]) -> np.ndarray:
         """Raises an error that names the limits in conflict."""
         terms, positions = self.list_terms(self.policy.objective), [c.position for c in self.candidates]
         if (sizes := minimize_terms(terms, limits, self.max_sizes)) is None:
@@ -223,7 +223,9 @@ class HedgeProblem:
         if len(own) == 1 and not name.startswith(("coverage", "a hedged")):
             measure, sign = own[0].measure, -1 if own[0].measure is self.worst_case else 1
             if (sizes := minimize_terms([Term(1, measure)], rest, self.max_sizes)) is not None:
-                text += f" The other limits allow about {sign * measure.evaluate(sizes)[0]:,.0f} at best."
+                text += (
+                    f" The other limits allow about {sign * measure.compute_tangent(sizes)[0]:,.0f} at best."
+                )
         return text
 
     @cached_property

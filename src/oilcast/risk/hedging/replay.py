@@ -129,7 +129,7 @@ def score_methods(table: pd.DataFrame) -> pd.DataFrame:
                 "method": method,
                 "rms_error": np.sqrt((errors**2).mean()),
                 "worst_error": errors.min(),
-                "worst_origin": rows["origin"][errors.idxmin()],
+                "worst_origin": rows["origin"].iloc[int(errors.argmin())],
                 "premium": rows["premium"].mean(),
                 "peak_collateral": rows["peak_collateral"].max(),
                 "range_held": rows["realised"].between(rows["low"] - margin, rows["high"] + margin).mean(),
@@ -142,7 +142,7 @@ def score_methods(table: pd.DataFrame) -> pd.DataFrame:
 
 def describe_winner(scores: pd.DataFrame, origin_count: int) -> Note:
     errors = scores.set_index("method")["rms_error"]
-    rule = errors.drop(OPTIMISED).idxmin()
+    rule = str(errors.drop(OPTIMISED).idxmin())
     verdict = (
         "had a smaller budget error than the optimiser"
         if errors[rule] < errors[OPTIMISED]
@@ -155,5 +155,5 @@ def describe_winner(scores: pd.DataFrame, origin_count: int) -> Note:
         "policy's limits."
     )
     return Note(
-        "simple_rule_wins" if errors[rule] < errors[OPTIMISED] else "optimiser_wins", str(rule), "info", text
+        "simple_rule_wins" if errors[rule] < errors[OPTIMISED] else "optimiser_wins", rule, "info", text
     )

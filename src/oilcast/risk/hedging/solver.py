@@ -21,7 +21,7 @@ CENTER_WEIGHT = 0.3  # of each new solution in the running average, where a seco
 
 
 class Measure(Protocol):
-    def evaluate(self, sizes: np.ndarray) -> tuple[float, np.ndarray]:
+    def compute_tangent(self, sizes: np.ndarray) -> tuple[float, np.ndarray]:
         """The value, which is convex in `sizes`, and a subgradient."""
         ...
 
@@ -31,7 +31,7 @@ class Linear:
     coefficients: np.ndarray
     constant: float = 0.0
 
-    def evaluate(self, sizes: np.ndarray) -> tuple[float, np.ndarray]:
+    def compute_tangent(self, sizes: np.ndarray) -> tuple[float, np.ndarray]:
         return self.constant + float(self.coefficients @ sizes), self.coefficients
 
 
@@ -39,7 +39,7 @@ class Linear:
 class Square:
     coefficients: np.ndarray
 
-    def evaluate(self, sizes: np.ndarray) -> tuple[float, np.ndarray]:
+    def compute_tangent(self, sizes: np.ndarray) -> tuple[float, np.ndarray]:
         total = float(self.coefficients @ sizes)
         return total**2, 2 * total * self.coefficients
 
@@ -53,7 +53,7 @@ class Shortfall:
     confidence: float
     trade_indices: np.ndarray | slice = slice(None)  # the trades that `payoffs` has columns for
 
-    def evaluate(self, sizes: np.ndarray) -> tuple[float, np.ndarray]:
+    def compute_tangent(self, sizes: np.ndarray) -> tuple[float, np.ndarray]:
         flows = self.base + self.payoffs @ sizes[self.trade_indices].astype(self.payoffs.dtype)
         path_indices, weights = select_tail(flows, self.confidence)
         gradient = np.zeros(len(sizes))
@@ -113,12 +113,12 @@ class _CuttingPlanes:
         self.measures = [item.measure for item in (*terms, *limits)]
         self.term_count, self.max_sizes, self.size_count = len(terms), max_sizes, len(max_sizes)
         zeros = np.zeros(self.size_count)
-        starts = [measure.evaluate(zeros) for measure in self.measures]
+        starts = [measure.compute_tangent(zeros) for measure in self.measures]
         self.offsets = np.array([value for value, _ in starts])
         ranges = [
             max(
                 np.abs(gradient * max_sizes).max(initial=0)
-                for gradient in (start, measure.evaluate(max_sizes)[1])
+                for gradient in (start, measure.compute_tangent(max_sizes)[1])
             )
             for measure, (_, start) in zip(self.measures, starts, strict=True)
         ]
@@ -138,7 +138,7 @@ class _CuttingPlanes:
         columns = np.arange(len(self.measures), dtype=np.int32) + self.size_count
         self.highs.changeColsCost(len(columns), columns, self.costs)
         for index in range(len(self.measures)):
-            self._add_cut(index, zeros, *self._evaluate(index, zeros))
+            self._add_cut(index, zeros, *self._compute_scaled_tangent(index, zeros))
         self.initial_row_count = len(self.measures)
         self.nonlinear_indices = [
             index for index, measure in enumerate(self.measures) if not isinstance(measure, Linear)
@@ -147,7 +147,7 @@ class _CuttingPlanes:
     def solve_continuous(self) -> np.ndarray | None:
         center, idle_counts = None, np.zeros(0, int)
         for _ in range(MAX_ITERATIONS):
-            if (solution := self._solve()) is None:
+            if (solution := self._run_solver()) is None:
                 return None
             sizes, estimates = solution
             is_idle = np.array(self.highs.getSolution().row_dual) == 0
@@ -157,7 +157,7 @@ class _CuttingPlanes:
                 return sizes
             center = sizes if center is None else center + CENTER_WEIGHT * (sizes - center)
             for index in self.nonlinear_indices:
-                self._add_cut(index, center, *self._evaluate(index, center))
+                self._add_cut(index, center, *self._compute_scaled_tangent(index, center))
             idle_counts[: self.initial_row_count] = 0
             if self.term_count and idle_counts.max() > 2 * MAX_IDLE_ITERATIONS:
                 rows = np.flatnonzero(idle_counts > MAX_IDLE_ITERATIONS)
@@ -174,7 +174,9 @@ class _CuttingPlanes:
             count, column = sizes[index] / lots[index], self.highs.getNumCol()
             self.highs.addVar(np.floor(count + 1e-6), np.ceil(count - 1e-6))
             self.highs.changeColIntegrality(column, highspy.HighsVarType.kInteger)
-            self.highs.addRow(0, 0, 2, np.array([index, column], np.int32), np.array([1, -lots[index]]))
+            self.highs.addRow(
+                0, 0, 2, np.array([index, column], np.int32), np.array([1, -lots[index]], float)
+            )
         for option, value in {
             "presolve": "on",
             "mip_max_nodes": MAX_LOT_NODES,
@@ -183,10 +185,12 @@ class _CuttingPlanes:
             self.highs.setOptionValue(option, value)
         best_sizes, best_cost = None, np.inf
         for _ in range(MAX_LOT_ITERATIONS):
-            if (solution := self._solve()) is None:
+            if (solution := self._run_solver()) is None:
                 break
             sizes, estimates = solution
-            values = np.array([self._evaluate(index, sizes)[0] for index in range(len(self.measures))])
+            values = np.array(
+                [self._compute_scaled_tangent(index, sizes)[0] for index in range(len(self.measures))]
+            )
             if (values <= self.maxima + TOLERANCE).all() and self.costs @ values < best_cost:
                 best_sizes, best_cost = sizes, self.costs @ values
             if best_cost <= self.costs @ estimates + LOT_GAP or not self._cut_off(sizes, estimates):
@@ -195,7 +199,7 @@ class _CuttingPlanes:
             return None
         return np.where(lots > 0, np.round(best_sizes / np.where(lots > 0, lots, 1)) * lots, best_sizes)
 
-    def _solve(self) -> tuple[np.ndarray, np.ndarray] | None:
+    def _run_solver(self) -> tuple[np.ndarray, np.ndarray] | None:
         self.highs.run()
         if self.highs.getInfo().primal_solution_status != highspy.SolutionStatus.kSolutionStatusFeasible:
             return None
@@ -208,13 +212,13 @@ class _CuttingPlanes:
         """Add a cut for each measure that is underestimated at `sizes`. Returns whether there was any."""
         row_count = self.highs.getNumRow()
         for index in self.nonlinear_indices:
-            value, gradient = self._evaluate(index, sizes)
+            value, gradient = self._compute_scaled_tangent(index, sizes)
             if value > (estimates[index] if index < self.term_count else self.maxima[index]) + TOLERANCE:
                 self._add_cut(index, sizes, value, gradient)
         return self.highs.getNumRow() > row_count
 
-    def _evaluate(self, index: int, sizes: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = self.measures[index].evaluate(sizes)
+    def _compute_scaled_tangent(self, index: int, sizes: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = self.measures[index].compute_tangent(sizes)
         return (value - self.offsets[index]) / self.scales[index], gradient / self.scales[index]
 
     def _add_cut(self, index: int, sizes: np.ndarray, value: float, gradient: np.ndarray) -> None:
