@@ -43,8 +43,6 @@ class MarketState:
         """The state on another date. It shares the loaded data, so it costs nothing."""
         return replace(self, date=np.datetime64(date, "D"))
 
-    at = with_date
-
     def with_shifts(self, shifts: Shifts) -> MarketState:
         """Replaces the shifts: `Shifts()` gives the unshifted state."""
         for name in shifts.factors:
