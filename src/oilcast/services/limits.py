@@ -102,14 +102,14 @@ def _iter_delta_uses(request: BookRequest, limits: LimitParams) -> Iterator[Limi
 
 
 def _iter_coverage_uses(request: BookRequest, limits: tuple[CoverageLimit, ...]) -> Iterator[LimitUse]:
-    """Each limit starts after the previous one. The running month counts as one month ahead."""
+    """Each limit starts after the previous one. The first starts next month, as a hedging policy does."""
     if not limits:
         return
     from oilcast.services.budget import compute_coverage
 
     rows = compute_coverage(request).dropna(subset="coverage")
     months = rows["month"].to_numpy(str).astype("datetime64[M]")
-    tenors = np.maximum((months - request.state.date.astype("datetime64[M]")) / MONTH, 1)
+    tenors = (months - request.state.date.astype("datetime64[M]")) / MONTH
     first_tenor = 1
     for limit in sorted(limits, key=lambda limit: limit.months):
         for market, group in rows[(tenors >= first_tenor) & (tenors <= limit.months)].groupby("market"):
