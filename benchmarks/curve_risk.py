@@ -24,7 +24,7 @@ from oilcast.markets.curves import Curve
 from oilcast.markets.periods import MONTH
 from oilcast.models.levels import LEVELS
 from oilcast.reporting.terminal import format_table
-from oilcast.risk.book.position import Book, Position
+from oilcast.risk.book.position import Book, Instrument, Position
 from oilcast.risk.valuation import MarketState
 from oilcast.services.book import BookRequest, load_state
 from oilcast.services.risk import backtest_risk, measure_risk
@@ -42,6 +42,7 @@ RANK_BOOKS = {  # barrels by market and rank, where 0 is spot
     "jet less diesel 3": {("jet", 0): 1, ("diesel", 3): -1},
     "WTI 6 less Brent 6": {("wti", 6): 1, ("brent", 6): -1},
 }
+INSTRUMENTS: tuple[Instrument, ...] = ("spot", "future", "swap", "call", "put")
 SCALED_WINDOW, SCALED_BURN_IN, SCALED_HALF_LIFE = 1000, 250, 15
 
 
@@ -60,7 +61,7 @@ def create_random_book(seed: int, state: MarketState) -> Book:
     markets = generator.choice(MARKETS, generator.integers(1, 4), replace=False).tolist()
     for row in range(generator.integers(2, 7)):
         market = str(generator.choice(markets))
-        instrument = generator.choice(["spot", "future", "swap", "call", "put"]).item()
+        instrument = INSTRUMENTS[generator.choice(len(INSTRUMENTS))]
         position = Position(row, str(row), market, instrument, 1000.0 * generator.integers(-50, 51))
         start = state.date.astype("datetime64[M]") + generator.integers(3, 12) * MONTH
         price = state.get_curve(market).price_contracts(np.array(state.date), np.array(start))
@@ -118,11 +119,11 @@ def compare_short_curves(context: Context, start: dt.date, end: dt.date) -> pd.D
                 var = (
                     measure_risk(BookRequest(shortened, book, date, model="garch"), [1]).table["var"].iloc[-1]
                 )
-                records.append((name, date, -1 if day_count is None else day_count, var))
+                records.append((name, date, "full" if day_count is None else f"{day_count} days", var))
     table = pd.DataFrame(records, columns=["book", "date", "days", "var"])
     table = table.pivot(index=["book", "date"], columns="days", values="var")
-    ratios = table.div(table.pop(-1), axis=0).groupby("book").agg(["min", "median", "max"])
-    return ratios.set_axis([f"{days} days: {name}" for days, name in ratios], axis=1).reset_index()
+    ratios = table.div(table.pop("full"), axis=0).groupby("book").agg(["min", "median", "max"])
+    return ratios.set_axis(ratios.columns.map(": ".join), axis=1).reset_index()
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
@@ -80,7 +81,7 @@ def measure_accuracy(data: Path, start: dt.date, end: dt.date | None) -> pd.Data
     return pd.concat(tables, ignore_index=True)[columns]
 
 
-def measure_command(arguments: list[object], repeat_count: int) -> dict[str, float]:
+def measure_command(arguments: Sequence[object], repeat_count: int) -> dict[str, float]:
     """Medians over the runs. Memory is that of the largest process."""
     runs = []
     for _ in range(repeat_count):

@@ -204,9 +204,9 @@ def test_spread_var_follows_a_break_in_its_basis_within_weeks():
     series = dict(simulate_snapshot().series)
     noise = np.random.default_rng(3).normal(0, 0.04, len(series["jet"])) * (series["jet"].index >= "2023-09")
     series["jet"] = series["jet"] * np.exp(noise.cumsum())
-    var = run_backtest(["long,jet,spot,1", "short,wti,spot,-1.25"], Snapshot(series), "garch").var.set_index(
-        "origin"
-    )
+    var = run_backtest(
+        ["long,jet,spot,1", "short,wti,spot,-1.25"], Snapshot(series), "ensemble"
+    ).var.set_index("origin")
     later = var["2023-09-22":"2023-12-31"]
     ratios = later["var"] / (42 * series["jet"][later.index] * 0.04 * norm.ppf(0.99))
     assert ratios.min() > 0.5

@@ -120,7 +120,7 @@ def test_quoted_basis_moves_with_its_reference_market():
 
 
 def test_standalone_var_equals_that_of_the_position_alone():
-    rows = [row.replace("brent", "wti") for row in list_mixed_rows()]
+    rows = [row.replace("brent", "wti").replace("jet", "wti") for row in list_mixed_rows()]
     together = compute_table(*rows, horizons=[10])[["var", "es"]].to_numpy()
     for row, values in zip(rows, together, strict=False):
         assert values == pytest.approx(

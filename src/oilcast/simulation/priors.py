@@ -32,6 +32,7 @@ CURVE_PRIORS = {
 }
 DEFAULT_PRIOR = CurvePrior(0.09, 0.045, 0.93)  # jet's, on the diesel curve
 CURVE_DECORRELATION = 0.012  # between contracts whose ranks' square roots differ by 1
+FAR_FISHER_GAIN, FAR_GAIN_RANKS = 0.35, 4
 NEAR_RESIDUAL, FAR_RESIDUAL = 0.02, 0.003
 MIN_SHARED_MONTHS, LOOKBACK_MONTHS = 12, 96
 MIN_FRONT_MONTH_DAYS, FRONT_MONTH_DAYS = 60, 250
@@ -74,8 +75,11 @@ def compute_prior_fisher_z(
     daily_bases = np.array([_estimate_daily_basis(history, before) for history in histories])[market_indices]
     curves = np.array([history.curve_market or history.market for history in histories])[market_indices]
     correlations = _correlate_monthly_averages(histories, before)[np.ix_(market_indices, market_indices)]
-    correlations[curves[:, None] == curves] = 1
     ranks = np.array([factor.rank for factor in factors])
+    # Local shortages move the nearest contracts, so distant ones of related markets are closer.
+    gains = 1 - FAR_FISHER_GAIN * np.expm1((1 - np.minimum.outer(ranks, ranks).clip(1)) / FAR_GAIN_RANKS)
+    correlations = np.tanh(gains * np.arctanh(correlations.clip(-MAX_CORRELATION, MAX_CORRELATION)))
+    correlations[curves[:, None] == curves] = 1
     roots, roughness = np.sqrt(np.maximum(ranks, 1)), priors[:, -1]
     distances = np.abs(roots[:, None] - roots) ** 1.5 * np.outer(roughness, roughness)
     bases = priors[:, 1] + (daily_bases - priors[:, 1]) / anchor_days[:, None]

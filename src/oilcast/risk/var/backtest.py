@@ -1,7 +1,7 @@
 """The walk-forward backtest of a book's VaR, beside the standard methods."""
 
 import datetime as dt
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
@@ -255,7 +255,9 @@ class _Backtest:
         )
         deltas = np.nan_to_num(exposures.deltas)
         draws = distribution.draw_nodes(self.seed, cutoff, PATH_COUNT)
-        methods = {self.name: partial(distribution.draw_moves, deltas, draws)}
+        methods: dict[str, Callable[[], np.ndarray]] = {
+            self.name: partial(distribution.draw_moves, deltas, draws)
+        }
         if garch_models:
             benchmarks = Benchmarks(past, indices, self.horizon, first_index - self.horizon + 1)
             methods |= {

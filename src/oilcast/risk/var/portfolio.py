@@ -153,9 +153,10 @@ class _LiveBook:
     def _stress_dates(self) -> tuple[np.ndarray, Sampling]:
         marks, legs = self.marks, self.marks.legs
         bases = compute_base(marks.fixings.averages[0], marks.floors[0])
-        amounts = pd.Series(np.bincount(legs.underlying_indices, np.abs(marks.sizes[0])) * bases)
+        amounts = np.bincount(legs.underlying_indices, np.abs(marks.sizes[0])) * bases
+        markets = np.array([item.market for item in legs.underlyings])
         return list_stress_dates(
-            self.histories, amounts.groupby([item.market for item in legs.underlyings]).sum().to_dict()
+            self.histories, {name: amounts[markets == name].sum() for name in self.histories}
         )
 
     def _build_model(self, days: int) -> FactorModel:

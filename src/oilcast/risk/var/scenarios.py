@@ -72,8 +72,6 @@ def _compute_changes(marks: Marks, schedule: ShiftSchedule) -> tuple[np.ndarray,
                 for date in (start, end)
             )
             shifts += forward - spot
-        changes[:, indices] += weights * (
-            shift_prices(prices, shifts, marks.floors[:, indices, None]) - prices
-        )
+        changes[:, indices] += weights * (shift_prices(prices, shifts, marks.floors[0, indices[0]]) - prices)
         price_factors[:, indices] = np.exp(shifts[..., -1])
     return changes[0], price_factors

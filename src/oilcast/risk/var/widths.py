@@ -17,7 +17,7 @@ HALF_LIFE, PRIOR_OUTCOMES = 150, 5
 RECENT_WEIGHTS = {3: 0.2, 20: 0.3}  # by half-life: how far recent one-step errors move the estimate
 FEEDBACK_HALF_LIFE, FEEDBACK_EXPONENT = 10, 0.4  # of the recent errors in units of the estimate itself
 RECENT_EXPONENT = -0.2  # the effect of recent errors falls with this power of the horizon
-GROSS_HALF_LIFE = 15
+GROSS_HALF_LIVES = (15, 500)
 MEAN_ERROR, MAX_ERROR = 0.75, 4.5  # of the gross error, in forecast deviations
 KNOWN_EXPONENT = 3  # so that a few complete dates outweigh years of mostly imputed ones
 SHAPE_PRIOR_OUTCOMES = 100
@@ -58,7 +58,7 @@ class PastErrors:
         # When a model's recent ranges were too narrow or too wide, a spread's change with its own errors.
         recent, typical = (
             self._select_origins(_estimate_ratios(total, MEAN_ERROR * weights, half_life, 1, 1))
-            for half_life in (GROSS_HALF_LIFE, HALF_LIFE)
+            for half_life in GROSS_HALF_LIVES
         )
         ratios = self._select_origins(long_run)
         if self.steps > 1:
