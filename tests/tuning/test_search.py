@@ -12,6 +12,7 @@ import psutil
 import pytest
 from simulated import PARAMS, simulate_oil_markets
 
+from oilcast.backtesting.sweeps import SweepListener
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import FitError, OilcastError
 from oilcast.forecasting.cache import Cache
@@ -40,6 +41,11 @@ def make_search(objective, trial_count, space=None, **tune):
     return Search(
         objective, space, {"x": 0.9}, trial_count, 7, TuneParams(**{"sampler": "tpe"} | tune), "test"
     )
+
+
+class Listener(SweepListener):
+    def __init__(self, **methods):
+        vars(self).update(methods)
 
 
 def list_connections(process):
@@ -78,21 +84,23 @@ def test_trials_are_independent_of_timing_and_interruption_and_reuse_workers(bac
 
         return make_search(compute_loss, 10)
 
-    def interrupt_search(index, trial):
+    def interrupt_search(sweep, trial):
         if trial["number"] >= 4:
             raise InterruptedError
 
     cached = replace(make_delayed_search(True), cache=Cache(tmp_path))
     with pytest.raises(InterruptedError):
-        run_searches([cached], backend, interrupt_search)
+        run_searches([cached], backend, [Listener(finish_trial=interrupt_search)])
     saved_numbers, new_trials = set(cached.load_journal().finished), []
     resumed, uninterrupted = run_searches(
-        [cached, make_delayed_search(False)], backend, lambda *arguments: new_trials.append(arguments)
+        [cached, replace(make_delayed_search(False), about="other delays")],
+        backend,
+        [Listener(finish_trial=lambda *arguments: new_trials.append(arguments))],
     )
 
     assert list_outcomes(resumed) == list_outcomes(uninterrupted) and resumed[0]["settings"] == {"x": 0.9}
     assert 4 <= len(saved_numbers) < 10
-    new_numbers = [trial["number"] for index, trial in new_trials if index == 0]
+    new_numbers = [trial["number"] for sweep, trial in new_trials if sweep.key == cached.key]
     assert sorted([*saved_numbers, *new_numbers]) == list(range(10))
     assert len({trial["metrics"]["pid"] for _, trial in new_trials}) <= 2
 
@@ -113,13 +121,15 @@ def test_failures_are_recorded_and_dead_workers_are_replaced(backend, tmp_path):
             os._exit(1)
         return 1 / 0 if behavior == "raises" else float("nan") if behavior == "nan" else os.getpid()
 
-    def kill_idle_worker(index, trial):
-        if (index, trial["number"]) == (0, 0):
+    def kill_idle_worker(sweep, trial):
+        if (sweep.key, trial["number"]) == (mixed.key, 0):
             os.kill(int(trial["loss"]), signal.SIGKILL)
 
     mixed = make_search(compute_loss, 9, {"x": ["raises", "nan", "dies once", "always dies"]})
     failing = replace(make_search(lambda *_: float("inf"), 5), cache=Cache(tmp_path / "cache"))
-    mixed_trials, failed_trials = run_searches([mixed, failing], backend, kill_idle_worker)
+    mixed_trials, failed_trials = run_searches(
+        [mixed, failing], backend, [Listener(finish_trial=kill_idle_worker)]
+    )
 
     trials = {trial["settings"]["x"]: trial for trial in mixed_trials}
     assert trials[0.9]["status"] == trials["dies once"]["status"] == "finished"
@@ -160,14 +170,16 @@ def test_epochs_arrive_while_a_trial_runs_and_its_times_are_true(backend, tmp_pa
             time.sleep(0.05)
         return {"loss": 1.0, "start": start_time, "end": time.time()}
 
-    def record_progress(index, trial, epoch):
-        events.append((trial["status"], epoch and epoch.metrics))
-        if epoch:
-            (tmp_path / "received").touch()
+    def record_epoch(sweep, number, epoch):
+        events.append(epoch.metrics)
+        (tmp_path / "received").touch()
 
     events = []
-    ((trial,),) = run_searches([make_search(train_model, 1)], backend, on_progress=record_progress)
-    assert events[:2] == [("running", None), ("running", {"validation": 2.0, "accuracy": 0.5})]
+    listener = Listener(
+        start_trial=lambda _, trial: events.append(trial["status"]), record_epoch=record_epoch
+    )
+    ((trial,),) = run_searches([make_search(train_model, 1)], backend, [listener])
+    assert events[:2] == ["running", {"validation": 2.0, "accuracy": 0.5}]
     assert trial["start_time"] <= trial["metrics"]["start"] < trial["metrics"]["end"] <= trial["end_time"]
     assert set(trial["curves"]["accuracy"]) == {0.5}
 
@@ -179,7 +191,9 @@ def test_trials_and_jobs_read_files_relative_to_the_working_directory(cluster, t
     monkeypatch.chdir(tmp_path)
     Path("0.9.txt").write_text("3")
     ((present, missing),) = run_searches([make_search(read_loss, 2, {"x": ["absent"]})], cluster)
-    assert present["loss"] == 3 and "FileNotFoundError" in missing["error"] and "absent.txt" in missing["error"]
+    assert (
+        present["loss"] == 3 and "FileNotFoundError" in missing["error"] and "absent.txt" in missing["error"]
+    )
     assert list(cluster.run_jobs([Path("0.9.txt").read_text])) == ["3"]
 
 

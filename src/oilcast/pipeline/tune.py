@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from oilcast.backtesting.outputs import Outputs
@@ -48,7 +47,7 @@ def tune_models(
     address: str | None = None,
 ) -> list[Sweep]:
     """Search on the context's data. On a workspace's own data, each trial becomes an MLflow run."""
-    from oilcast.tuning.sweeps import TrialPrinter
+    from oilcast.tuning.search import TrialPrinter
 
     models = [model] if model else [name for name, entry in context.params.models.items() if entry.trials]
     if not models:
@@ -98,37 +97,30 @@ def _run_model_sweeps(
     """Return a Sweep for each model and market, including those that cannot be tuned."""
     from oilcast.forecasting.specification import ModelSpec
     from oilcast.tuning.cluster import Cluster
-    from oilcast.tuning.objective import create_search, select_folds
-    from oilcast.tuning.search import needs_ray
-    from oilcast.tuning.sweeps import run_sweeps
+    from oilcast.tuning.objective import create_search
+    from oilcast.tuning.search import needs_ray, run_sweeps
 
-    params, sweeps, requests, code_paths = context.params, {}, [], []
+    params, sweeps, searches, code_paths = context.params, {}, [], []
     for model, trials in budgets:
         if trials > MAX_TRIALS:
             raise OilcastError(f"trials={trials} is out of range; expected 1 to {MAX_TRIALS}.")
         for history in histories:
-            model_spec = ModelSpec.from_params(
-                model, history.market, [history.market, *history.published.columns], params
-            )
-            fixed = params.models.get(model_spec.model, ModelParams()).settings
-            sweeps[model_spec.model, model_spec.market] = sweep = Sweep(
-                model_spec.model, model_spec.market, history.frequency, fixed=fixed
-            )
+            market = history.market
+            model_spec = ModelSpec.from_params(model, market, [market, *history.published.columns], params)
             try:
-                search = create_search(model_spec, history, params, trials, context.cache)
+                searches.append(create_search(model_spec, history, params, trials, context.cache))
+                sweeps[model_spec.model, market] = searches[-1].sweep
             except ShortHistoryError as error:
-                sweeps[model_spec.model, model_spec.market] = replace(sweep, reason=str(error))
-            else:
-                requests.append((replace(sweep, folds=select_folds(history, params)), search))
-                code_paths.append(find_user_code(model_spec.import_path))
+                sweeps[model_spec.model, market] = Sweep(
+                    model_spec.model, market, history.frequency, reason=str(error)
+                )
+            code_paths.append(find_user_code(model_spec.import_path))
     with (
         _open_tracker(context, histories) as tracker,
         Cluster(params.compute, filter(None, code_paths), address) as cluster,
     ):
-        uses_ray = force_ray or needs_ray([search for _, search in requests], cluster)
-        for sweep in run_sweeps(
-            requests, cluster if uses_ray else None, [*filter(None, [tracker]), *listeners]
-        ):
+        backend = cluster if force_ray or needs_ray(searches, cluster) else None
+        for sweep in run_sweeps(searches, backend, [tracker, *listeners] if tracker else listeners):
             sweeps[sweep.model, sweep.market] = sweep
             if tracker:
                 tracker.log_sweep(sweep)

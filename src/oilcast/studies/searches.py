@@ -6,13 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from oilcast.backtesting.sweeps import Settings
-from oilcast.forecasting.cache import Cache
-from oilcast.params.tuning import TuneParams
 from oilcast.runtime.files import hash_path, hash_values
 from oilcast.studies.fits import FitResult, FitTask
-from oilcast.studies.protocol import SearchPlan
-from oilcast.tuning.objective import validate_space
-from oilcast.tuning.search import Search
 from oilcast.tuning.trials import Report
 
 
@@ -39,17 +34,6 @@ class ValidationRmse:
             squared_errors.append((forecast - task.history.prices[validation_rows + 1]) ** 2)
         return float(np.sqrt(np.concatenate(squared_errors).mean()))
 
-
-def build_search(task: FitTask, plan: SearchPlan, trial_count: int, fold_count: int, cache: Cache) -> Search:
-    """A search whose first trial has the settings of `task`."""
-    validate_space(task.model_spec, plan.space)
-    return Search(
-        objective=ValidationRmse(task, fold_count),
-        space=plan.space,
-        defaults={name: task.model_spec.settings[name] for name in plan.space},
-        trials=trial_count,
-        seed=task.model_spec.seed,
-        tune=TuneParams(sampler=plan.sampler, folds=fold_count, parallel=plan.parallel),
-        about=hash_values(task.cache_key, hash_path(Path(__file__))),
-        cache=cache,
-    )
+    @property
+    def fingerprint(self) -> str:
+        return hash_values(self.task.cache_key, hash_path(Path(__file__)))

@@ -13,14 +13,16 @@ from oilcast.forecasting.specification import NO_FEATURES, ModelSpec
 from oilcast.markets.periods import infer_frequency
 from oilcast.params.forecasting import FeatureParams
 from oilcast.params.series import SeriesParams
+from oilcast.params.tuning import TuneParams
 from oilcast.reporting.page import Section
 from oilcast.runtime.console import print_note
 from oilcast.studies.fits import FitResult, FitTask, run_fits
 from oilcast.studies.protocol import SearchPlan, StudyProtocol
 from oilcast.studies.results import Claim, ResultKey, Results
-from oilcast.studies.searches import build_search
+from oilcast.studies.searches import ValidationRmse
 from oilcast.tuning.cluster import Cluster, open_executor
-from oilcast.tuning.sweeps import TrialPrinter, run_sweeps
+from oilcast.tuning.objective import validate_space
+from oilcast.tuning.search import Search, TrialPrinter, run_sweeps
 
 DATE_TOLERANCE = pd.Timedelta(days=7)  # a sample may start or end on a holiday
 MIN_SAMPLE_SIZE = 200
@@ -88,26 +90,33 @@ class Study[Protocol: StudyProtocol]:
         self, plans: Mapping[ResultKey, tuple[FitTask, SearchPlan]], fold_count: int = 1
     ) -> dict[ResultKey, FitTask]:
         """Each task with the best settings of its search. The sweeps are added to `results`."""
-        fold_count, requests = self.protocol.limit_count(fold_count), []
-        for key, (task, plan) in plans.items():
-            sweep = Sweep(
-                model=task.model_spec.model,
-                market=key.market,
-                sampling=task.history.frequency,
-                score="rmse",
-                folds=[1 if task.is_network else fold_count],
-                study=self.name,
-                label=" ".join(key).removesuffix(" default"),
-            )
-            trial_count = self.protocol.limit_count(plan.trials)
-            requests.append((sweep, build_search(task, plan, trial_count, fold_count, self.context.cache)))
+        fold_count = self.protocol.limit_count(fold_count)
+        searches = [self._create_search(key, task, plan, fold_count) for key, (task, plan) in plans.items()]
         with Cluster(self.context.params.compute) as cluster:
-            sweeps = dict(zip(plans, run_sweeps(requests, cluster, [TrialPrinter()]), strict=True))
+            sweeps = dict(zip(plans, run_sweeps(searches, cluster, [TrialPrinter()]), strict=True))
         self.results.sweeps |= sweeps
         for sweep in sweeps.values():
             if not sweep.is_tuned:
                 raise OilcastError(f"The search for {sweep.label} has no result. {sweep.reason}")
         return {key: plans[key][0].with_settings(sweep.best) for key, sweep in sweeps.items()}
+
+    def _create_search(self, key: ResultKey, task: FitTask, plan: SearchPlan, fold_count: int) -> Search:
+        """A search whose first trial has the settings of `task`."""
+        validate_space(model_spec := task.model_spec, plan.space)
+        folds, label = [1 if task.is_network else fold_count], " ".join(key).removesuffix(" default")
+        return Search(
+            objective=(objective := ValidationRmse(task, fold_count)),
+            space=plan.space,
+            defaults={name: model_spec.settings[name] for name in plan.space},
+            trials=self.protocol.limit_count(plan.trials),
+            seed=model_spec.seed,
+            tune=TuneParams(sampler=plan.sampler, folds=fold_count, parallel=plan.parallel),
+            about=objective.fingerprint,
+            cache=self.context.cache,
+            sweep=Sweep(
+                model_spec.model, key.market, task.history.frequency, "rmse", folds, {}, self.name, label
+            ),
+        )
 
 
 def _is_complete_sample(sample: pd.Series, start: dt.date, end: dt.date) -> bool:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from itertools import accumulate
 
-from oilcast.backtesting.sweeps import Settings, Trial, get_table_key
+from oilcast.backtesting.sweeps import Settings, Sweep, Trial, get_table_key
 from oilcast.forecasting.cache import Cache
 from oilcast.models.epochs import Epoch
 from oilcast.tuning.sampling import STARTUP_TRIAL_COUNT, Sampler
@@ -14,10 +14,10 @@ from oilcast.tuning.trials import Outcome
 
 
 class Journal:
-    def __init__(self, sampler: Sampler, max_trials: int, cache: Cache, key: str) -> None:
-        self.sampler, self.cache, self.key = sampler, cache, key
+    def __init__(self, sampler: Sampler, max_trials: int, cache: Cache, sweep: Sweep) -> None:
+        self.sampler, self.cache, self.sweep, self.key = sampler, cache, sweep, sweep.key
         self.max_trials = min(max_trials, sampler.count_distinct_trials())
-        saved = json.loads(cache.get(key) or '{"seconds": 0, "trials": []}')
+        saved = json.loads(cache.get(self.key) or '{"seconds": 0, "trials": []}')
         self.finished: dict[int, Trial] = {trial["number"]: trial for trial in saved["trials"]}
         self.running: dict[int, Trial] = {}
         self._saved_seconds: float = saved["seconds"]
@@ -75,12 +75,11 @@ class Journal:
         self.running[number].update({"curve": [], "curves": {}, "start_time": time.time()})
         return self.running[number]
 
-    def record_epoch(self, number: int, epoch: Epoch) -> Trial:
+    def record_epoch(self, number: int, epoch: Epoch) -> None:
         trial = self.running[number]
         for name, value in epoch.metrics.items():
             trial["curves"].setdefault(name, []).append(value)
         trial["curve"] = list(accumulate(trial["curves"].get("validation", ()), min))
-        return trial
 
     def record_outcomes(self, outcomes: Mapping[int, Outcome]) -> list[Trial]:
         for number, outcome in outcomes.items():

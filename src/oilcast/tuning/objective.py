@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import RootModel
 
 from oilcast.backtesting.outputs import encode_table
-from oilcast.backtesting.sweeps import Settings
+from oilcast.backtesting.sweeps import Settings, Sweep
 from oilcast.backtesting.walk_forward import (
     WalkForward,
     get_cutoff,
@@ -147,6 +147,7 @@ def create_search(
     history = model_spec.narrow_history(history).truncate_after(get_cutoff(folds[-1] + 1))
     code = hash_forecasting_code(), hash_path(Path(metrics.__file__)), hash_path(Path(__file__))
     model_class = load_model_class(model_spec.import_path)
+    fixed = params.models.get(model_spec.model, ModelParams()).settings
     return Search(
         objective=ValidationCrps(
             model_spec, history, folds, model_class, keeps_table=cache.directory is not None
@@ -161,6 +162,7 @@ def create_search(
         ),
         cache=cache,
         gpu=can_use_gpu(model_spec.import_path),
+        sweep=Sweep(model_spec.model, model_spec.market, history.frequency, folds=folds, fixed=fixed),
         batches=is_batched(model_spec),
         imports=("pytorch_lightning",) if issubclass(model_class, TorchModel) else (),
     )

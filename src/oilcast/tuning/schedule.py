@@ -1,10 +1,11 @@
 """Which trials run next, and what becomes of their results. Ray Tune and forked workers share it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
-from oilcast.backtesting.sweeps import Settings, Trial
+from oilcast.backtesting.sweeps import Settings, SweepListener
 from oilcast.models.epochs import Epoch
 from oilcast.runtime.console import print_note
 from oilcast.tuning.cluster import MAX_RETRIES
@@ -12,9 +13,6 @@ from oilcast.tuning.journal import Journal
 from oilcast.tuning.trials import Outcome
 
 WORKER_FAILURE = f"The worker died in {MAX_RETRIES + 1} attempts, possibly out of memory."
-
-type TrialCallback = Callable[[int, Trial], None]  # takes the search's index
-type ProgressCallback = Callable[[int, Trial, Epoch | None], None]  # without an epoch, the trial has started
 
 
 class Batch(NamedTuple):
@@ -24,14 +22,9 @@ class Batch(NamedTuple):
 
 class Schedule:
     def __init__(
-        self,
-        journals: Sequence[Journal],
-        batch_sizes: Sequence[int],
-        on_trial: TrialCallback | None,
-        on_progress: ProgressCallback | None,
+        self, journals: Sequence[Journal], batch_sizes: Sequence[int], listeners: Sequence[SweepListener]
     ) -> None:
-        self.journals, self.batch_sizes = journals, batch_sizes
-        self.on_trial, self.on_progress = on_trial or _ignore_event, on_progress or _ignore_event
+        self.journals, self.batch_sizes, self.listeners = journals, batch_sizes, listeners
         self.concurrency = max(journal.sampler.tune.parallel for journal in journals)
         self.active_count = 0  # of trials
         self._retry_queue: list[Batch] = []
@@ -46,18 +39,20 @@ class Schedule:
         return batch
 
     def record_start(self, batch: Batch) -> None:
-        for number in batch.settings:
-            self.on_progress(
-                batch.search_index, self.journals[batch.search_index].restart_trial(number), None
-            )
+        journal = self.journals[batch.search_index]
+        for trial, listener in product(map(journal.restart_trial, batch.settings), self.listeners):
+            listener.start_trial(journal.sweep, trial)
 
     def record_epoch(self, search_index: int, number: int, epoch: Epoch) -> None:
-        self.on_progress(search_index, self.journals[search_index].record_epoch(number, epoch), epoch)
+        (journal := self.journals[search_index]).record_epoch(number, epoch)
+        for listener in self.listeners:
+            listener.record_epoch(journal.sweep, number, epoch)
 
     def record_outcomes(self, batch: Batch, outcomes: Mapping[int, Outcome]) -> None:
         self.active_count -= len(batch.settings)
-        for trial in self.journals[batch.search_index].record_outcomes(outcomes):
-            self.on_trial(batch.search_index, trial)
+        journal = self.journals[batch.search_index]
+        for trial, listener in product(journal.record_outcomes(outcomes), self.listeners):
+            listener.finish_trial(journal.sweep, trial)
 
     def record_worker_failure(self, batch: Batch, weight: float = 1) -> None:
         """Queue a retry, unless the weights of the batch's failures exceed MAX_RETRIES."""
@@ -78,7 +73,3 @@ class Schedule:
             if settings := journal.suggest_trials(size):
                 return Batch(index, settings)
         return None
-
-
-def _ignore_event(*_: object) -> None:
-    pass

@@ -4,21 +4,22 @@ import math
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-from oilcast.backtesting.sweeps import Settings, Trial
+from oilcast.backtesting.sweeps import Settings, Sweep, SweepListener, Trial
 from oilcast.forecasting.cache import Cache
 from oilcast.params.tuning import Space, TuneParams
+from oilcast.runtime.console import print_note
 from oilcast.runtime.files import hash_path, hash_values
 from oilcast.tuning import sampling, space
 from oilcast.tuning.cluster import Cluster
 from oilcast.tuning.journal import Journal
 from oilcast.tuning.local import count_local_workers, import_modules, run_locally
-from oilcast.tuning.schedule import ProgressCallback, Schedule, TrialCallback
+from oilcast.tuning.schedule import Schedule
 from oilcast.tuning.trials import Objective
 
 GP_SAMPLER_MODULES = ("torch", "scipy.optimize", "scipy.stats")
@@ -38,6 +39,7 @@ class Search:
     about: str  # a hash of the objective's code, data and fixed settings
     cache: Cache = field(default_factory=Cache)  # stores the finished trials
     gpu: bool = False  # whether the objective can use a GPU
+    sweep: Sweep = field(default_factory=lambda: Sweep("", ""))  # its labels, for listeners and the result
     batches: bool = False  # whether it gains from evaluating several trials at once
     imports: tuple[str, ...] = ()  # its slow imports, which forked workers inherit
 
@@ -57,51 +59,50 @@ class Search:
         return self.batches and not self.tune.asha  # Tune can stop only a whole batch
 
     def load_journal(self) -> Journal:
-        return Journal(self.sampler, self.trials, self.cache, self.key)
+        sweep = replace(self.sweep, key=self.key, sampler=self.tune.sampler, seed=self.seed)
+        return Journal(self.sampler, self.trials, self.cache, sweep)
+
+
+class TrialPrinter(SweepListener):
+    def finish_trial(self, sweep: Sweep, trial: Trial) -> None:
+        result = trial["status"] if trial["loss"] is None else f"{sweep.score.upper()} {trial['loss']:.5g}"
+        print_note(f"{sweep.title}: trial {trial['number']}, {result}")
 
 
 def run_searches(
-    searches: Sequence[Search],
-    cluster: Cluster | None = None,
-    on_trial: TrialCallback | None = None,
-    on_progress: ProgressCallback | None = None,
+    searches: Sequence[Search], cluster: Cluster | None = None, listeners: Sequence[SweepListener] = ()
 ) -> list[list[Trial]]:
-    """Return each search's trials. They run on Ray Tune, or without `cluster` on forks of this process.
+    """Return each search's trials."""
+    return [sweep.trials for sweep in run_sweeps(searches, cluster, listeners)]
 
-    The searches share workers, which start only if a trial is not in the cache.
-    """
-    journals = [search.load_journal() for search in searches]
-    unfinished = [
-        search
-        for search, journal in zip(searches, journals, strict=True)
-        if journal.get_next_number() is not None
-    ]
-    if not unfinished:
-        return [journal.trials for journal in journals]
+
+def run_sweeps(
+    searches: Sequence[Search], cluster: Cluster | None, listeners: Sequence[SweepListener]
+) -> list[Sweep]:
+    """Run the trials that are not cached: on Ray Tune, or without `cluster` on forks of this process."""
+    journals, unfinished = [search.load_journal() for search in searches], _list_unfinished(searches)
     objectives = [search.objective for search in searches]
 
     def create_schedule(worker_count: int) -> Schedule:
         sizes = [
             math.ceil(search.tune.parallel / worker_count) if search.is_batched else 1 for search in searches
         ]
-        return Schedule(journals, sizes, on_trial, on_progress)
+        return Schedule(journals, sizes, listeners)
 
-    if cluster is None:
-        import_modules(name for search in unfinished for name in search.imports)
-        run_locally(objectives, create_schedule(count_local_workers()))
-    else:
+    if unfinished and cluster:
         resources, worker_count = _plan_workers(unfinished, cluster)
         from oilcast.tuning.experiment import run_experiment
 
         run_experiment(objectives, create_schedule(worker_count), resources)
-    return [journal.trials for journal in journals]
+    elif unfinished:
+        import_modules(name for search in unfinished for name in search.imports)
+        run_locally(objectives, create_schedule(count_local_workers()))
+    return list(map(_summarize_journal, journals))
 
 
 def needs_ray(searches: Sequence[Search], cluster: Cluster) -> bool:
     """False for short searches on this machine's CPU, where Ray would add more time than the trials take."""
-    unfinished = [search for search in searches if search.load_journal().get_next_number() is not None]
-    if not unfinished:
-        return False
+    unfinished = _list_unfinished(searches)
     if cluster.is_requested or any(search.tune.asha for search in unfinished):
         return True
     untimed = [search for search in unfinished if (search.tune.seconds or math.inf) > MAX_LOCAL_SECONDS]
@@ -111,6 +112,18 @@ def needs_ray(searches: Sequence[Search], cluster: Cluster) -> bool:
         return False
     import_modules(["torch"])
     return sys.modules["torch"].cuda.device_count() > 0  # which, unlike is_available, leaves forks usable
+
+
+def _list_unfinished(searches: Sequence[Search]) -> list[Search]:
+    return [search for search in searches if search.load_journal().get_next_number() is not None]
+
+
+def _summarize_journal(journal: Journal) -> Sweep:
+    trials = journal.trials
+    sweep = replace(journal.sweep, trials=trials, importance=journal.sampler.compute_importance(trials))
+    if best := best_of(trials):
+        return replace(sweep, best=best["settings"], best_trial=best["number"])
+    return replace(sweep, reason=f"Every trial failed. Trial 0: {trials[0]['error']}")
 
 
 def _plan_workers(searches: Sequence[Search], cluster: Cluster) -> tuple[dict[str, float], int]:
