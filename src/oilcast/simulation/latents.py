@@ -101,7 +101,7 @@ class JointDraws:
         variances = compute_variance_profile(map(_forecast_step_variances, histories), days[-1])
         generator = create_generator(seed, origin, stream)
         latents = np.zeros((len(factors), len(days), path_count), np.float32)
-        initial_errors = _draw_initial_errors(models, dependence, origin, generator, path_count)
+        nowcast_errors, lag_moves = _draw_initial_errors(models, dependence, origin, generator, path_count)
         for index, values in enumerate(iter_latents(dependence, variances, days[1:], generator, path_count)):
             latents[:, index + 1] = values
         for history in filter(_has_own_curve, histories):
@@ -114,7 +114,13 @@ class JointDraws:
             prompt[:] = spot + _revert_basis(prompt - spot, history, days)
             for item, basis in zip(followers, bases, strict=True):
                 latents[factors.index(Factor(item.market))] = prompt + basis
-        latents += initial_errors[:, None]
+        for latent, (market, _), errors, moves in zip(
+            latents, factors, nowcast_errors, lag_moves, strict=True
+        ):
+            # A nowcast from futures errs in the basis, which reverts.
+            history = models[market].history
+            retentions = _get_retentions(history, days) if history.curve else np.ones(len(days))
+            latent += np.outer(retentions, errors) + moves
         return cls(models, seed, stream, dates, days, variances, dependence, latents)
 
     def get_factor(self, factor: Factor) -> tuple[np.ndarray, np.ndarray] | None:
@@ -195,7 +201,7 @@ def _draw_initial_errors(
     origin: np.datetime64,
     generator: np.random.Generator,
     path_count: int,
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
     """What is unknown on the joint origin: a nowcast's error, and the moves of a market that ends earlier."""
     nowcast_deviations, lag_days = np.zeros((2, len(dependence.factors), 1))
     for index, (market, rank) in enumerate(dependence.factors):
@@ -208,4 +214,4 @@ def _draw_initial_errors(
     nowcast_draws, lag_draws = generator.standard_normal((2, len(dependence.factors), path_count))
     nowcast_root = compute_root(compute_nowcast_correlations(models, dependence))
     lag_root = compute_root(dependence.get_correlations(max(lag_days.max(), 1))[0])
-    return nowcast_deviations * (nowcast_root @ nowcast_draws) + np.sqrt(lag_days) * (lag_root @ lag_draws)
+    return nowcast_deviations * (nowcast_root @ nowcast_draws), np.sqrt(lag_days) * (lag_root @ lag_draws)
