@@ -240,6 +240,18 @@ def test_a_tooltip_holds_only_the_values_of_its_date(browser, report_root):
         ]
 
 
+def test_charts_follow_a_resized_window(browser, report_root):
+    with open_report(browser, report_root) as page:
+        for title in ("Cash flow by month", "Delta by month", "wti daily price"):
+            get_card(page, title).scroll_into_view_if_needed()
+            get_card(page, title).locator(".main-svg").first.wait_for()
+        page.set_viewport_size({"width": 700, "height": 900})
+        page.wait_for_function(
+            "plot => plot.layout.width === plot.clientWidth && plot.clientWidth < 700",
+            arg=get_card(page, "Delta by month").locator(".plot").element_handle(),
+        )
+
+
 def test_a_tap_keeps_the_zoom(browser, report_root):
     with open_report(browser, report_root, 390, has_touch=True, is_mobile=True) as page:
         card = get_card(page, "wti daily price")

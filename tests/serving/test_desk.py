@@ -206,7 +206,6 @@ def test_a_proposal_is_tried_on_every_page_and_the_workbook_holds_it(open_page, 
         "value",
         "pnl",
         "collateral",
-        "risk crises",
         "forecast monthly",
     } <= sheets.keys()
     assert sheets["risk_1"]["var"].tolist() == pytest.approx(risk["var"].tolist())

@@ -59,7 +59,11 @@ async function openPosition(index) {
   const record = index === null ? {} : (await getBook()).positions[index];
   editedIndex = index;
   positionForm.reset();
-  for (const field of positionFields) if (field.name in record) field.value = record[field.name];
+  for (const field of positionFields.filter(({ name }) => name in record)) {
+    const value = String(record[field.name]);
+    if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value));
+    field.value = value;
+  }
   positionForm.elements.bookName.value = isStoredBook ? query.get("book") : "";
   positionForm.querySelector("h2").textContent = index === null ? "A new position" : "Edit the position";
   positionForm.querySelector("[value=delete]").hidden = index === null;

@@ -100,7 +100,7 @@ def build_risk_section(view: ResultComparison) -> Section:
     ]
     for name, label in (
         ("stressed_var", f"Stressed VaR, {format_count(horizons[-1], 'day')}"),
-        ("scenario_pnl", "Profit under the scenario"),
+        ("scenario_pnl", "P&L under the scenario"),
     ):
         if pd.notna(select_total(view.frames, name, horizons[-1])):
             tiles.append(
@@ -168,7 +168,8 @@ def build_limits_section(view: ResultComparison) -> Section:
     }
     title = f"{rows['is_breached'].sum() or 'None'} of {format_count(len(rows), 'limit')} breached"
     (table,) = view.build_table("limits", ["limit", "subject"], ["used"])
-    return view.build_section([[replace(table, title=title, styles=styles)]])
+    columns = sorted(table.columns, key=lambda column: column.name in ("subject", "month"))  # figures first
+    return view.build_section([[replace(table, title=title, columns=columns, styles=styles)]])
 
 
 def build_history_section(view: ResultComparison) -> Section:

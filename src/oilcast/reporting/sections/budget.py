@@ -50,8 +50,8 @@ def build_budget_section(view: ResultComparison) -> Section:
         [_build_flow_chart(view, versions), *_build_coverage_charts(view)],
         [replace(table, title="Cash flow by quarter and year", rows=table.rows[~is_monthly])],
         [
-            _mark_partial_periods(each, budget)
-            for each in view.build_table("prices", ["period", "market"], ["hedged"])
+            _mark_partial_periods(prices, budget)
+            for prices in view.build_table("prices", ["period", "market"], ["hedged"])
         ],
         [
             replace(

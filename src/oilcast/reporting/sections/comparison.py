@@ -76,6 +76,8 @@ def _compare_rows(table: Table, before: pd.DataFrame, keys: list[str], measures:
     rows, columns = table.rows.copy(), []
     for column in table.columns:
         name, label, kind = column
+        if name.endswith("_change"):  # a shift's own effect, which the comparison includes
+            continue
         if name not in measures or name not in before:
             columns.append(column)
             continue

@@ -75,7 +75,9 @@ class DeskContent:
                 + self._render_outlook()[0]
             )
         if name == "models":
-            return Markup().join(replace(self, view=View()).report.evidence_sections)
+            remark = Section("", [], "These backtests cover all dates, and follow no book or scenario.")
+            sections = replace(self, view=View()).report.evidence_sections
+            return Markup().join([render_sections([remark]), *sections])
         return render_sections([self._build_section(BOOK_PANELS[name])])
 
     def build_workbook(self) -> bytes:

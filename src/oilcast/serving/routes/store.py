@@ -52,7 +52,9 @@ def add_routes(app: FastAPI, pool: ChampionPool, queue: WorkQueue) -> None:
     def list_books() -> BookList:
         """Each book's name and latest revision."""
         store = get_store()
-        numbers = {name: [each.number for each in store.list_revisions(name)] for name in store.list_names()}
+        numbers = {
+            name: [revision.number for revision in store.list_revisions(name)] for name in store.list_names()
+        }
         return BookList(
             books=[BookSummary(name=name, revision=max(numbers[name], default=None)) for name in numbers]
         )
