@@ -108,12 +108,16 @@ def add_data(
 
     if correct and replace:
         raise OilcastError("--correct and --replace exclude each other. Give one of them.")
-    options = {"role": role, "column": column, "date_order": date_order, "decimal": decimal}
+    options: dict[str, object] = {
+        "role": role,
+        "column": column,
+        "date_order": date_order,
+        "decimal": decimal,
+    }
     options |= {"transform": transform, "lag": lag, "stale": stale, "calendar": calendar, "unit": unit}
     options |= {"release": release, "futures": futures, "expiry": expiry, "front_month": front_month}
-    options = {
-        key: value for key, value in {**options, "accept": accept or None}.items() if value is not None
-    }
+    options |= {"accept": accept or None}
+    options = {key: value for key, value in options.items() if value is not None}
     context, mode = create_context(), "replace" if replace else "correct" if correct else "add"
     workspace, source = context.require_workspace(), Path(source) if isinstance(source, str) else source
     with workspace.lock("data"):
@@ -137,8 +141,8 @@ def list_data(data: DataSource | None = None) -> pd.DataFrame:
 
     context = create_context(data)
     snapshot = context.snapshot
-    errors: list[OilcastError] = []
-    rows = [asdict(summary) for summary in summarize_inputs(snapshot, context.params, errors.append)]
+    summaries, errors = summarize_inputs(snapshot, context.params)
+    rows = [asdict(summary) for summary in summaries]
     if errors and not rows:
         raise errors[0]
     roles = {row["name"]: row["role"] for row in rows}
@@ -147,10 +151,8 @@ def list_data(data: DataSource | None = None) -> pd.DataFrame:
             snapshot.is_mistimed(driver, market)  # adds a note
     table = pd.DataFrame(rows)
     table.insert(list(table).index("value"), "days_old", [(context.today - row["last"]).days for row in rows])
-    table.attrs["notes"] = [
-        *snapshot.notes,
-        *(Note("invalid_input", "", "warning", str(error)) for error in errors),
-    ]
+    error_notes = [Note("invalid_input", "", "warning", str(error)) for error in errors]
+    table.attrs["notes"] = snapshot.notes + error_notes
     return table
 
 
@@ -174,20 +176,17 @@ def _find_models_using(
             classes = {m: load_model_class(get_import_path(m, params)) for m in params.models if markets}
             models = [m for m, cls in classes.items() if cls.uses_curve or cls.follows_curve]
         elif markets := [market for market in markets if not snapshot.is_mistimed(name, market)]:
-            models = [
-                m
-                for m in params.models
-                if name in ModelSpec.from_params(m, markets[0], snapshot, params).drivers
-            ]
+            model_specs = {m: ModelSpec.from_params(m, markets[0], snapshot, params) for m in params.models}
+            models = [model for model, model_spec in model_specs.items() if name in model_spec.drivers]
             known_dates = snapshot.get_known_dates(name, params.get_series(name))
             if len(known_dates) > 2 and known_dates[0] == known_dates[2]:
                 texts["late_vintage"] = (
                     f"Its values count only from {known_dates[0]}, their first publication date."
                 )
             if (known_dates[-1] - known_dates[0]).astype(int) < 365 * MIN_DRIVER_YEARS:
-                models, texts["short_driver"] = (
-                    [],
-                    (f"{name} enters a fit once it has {MIN_DRIVER_YEARS} years of publication dates."),
+                models = []
+                texts["short_driver"] = (
+                    f"{name} enters a fit once it has {MIN_DRIVER_YEARS} years of publication dates."
                 )
         source = curve_market or (name.removesuffix("_futures") if name.endswith("_futures") else "")
         if followers := [m for m in markets if source in (m, params.get_series(m).futures)]:

@@ -15,7 +15,6 @@ from oilcast.data.storage.loading import InputLoader
 from oilcast.data.summary import summarize_inputs
 from oilcast.data.validation.evaluation import Evaluator, ValidationError, enforce_rules
 from oilcast.data.validation.rules import RuleSet, build_feature_rules
-from oilcast.errors import OilcastError
 from oilcast.params import Params
 
 
@@ -57,17 +56,16 @@ def validate_directory(
 ) -> tuple[Snapshot, list[dict[str, Any]]]:
     """The snapshot, and a reproducible summary of each input. The error lists the findings of all inputs."""
     loader = InputLoader(*list_inputs(directory, params), params, today, evaluator)
-    snapshot, errors = create_snapshot(loader), []
-
-    def collect_findings(error: OilcastError) -> None:
+    snapshot = create_snapshot(loader)
+    input_summaries, errors = summarize_inputs(snapshot, params)
+    lines, is_acceptable = [], False
+    for error in errors:
         if not isinstance(error, ValidationError):
             raise error
-        errors.append(error)
-
-    input_summaries = summarize_inputs(snapshot, params, collect_findings)
+        lines += error.lines
+        is_acceptable |= error.is_acceptable
     if errors:
-        lines = [line for error in errors for line in error.lines]
-        raise ValidationError(lines, any(error.is_acceptable for error in errors))
+        raise ValidationError(lines, is_acceptable)
     summaries = []
     for summary in input_summaries:
         result = loader.results[summary.name]

@@ -110,11 +110,9 @@ class Snapshot(Mapping[str, pd.Series]):
             return None
         if (curve := self.get_curve(name, series_params)) is not None:
             return compute_roll_gaps(self[name], curve.expiry_table, curve)
-        return (
-            compute_roll_gaps(self[name], get_expiry_table(series_params.expiry), None)
-            if series_params.expiry
-            else None
-        )
+        if series_params.expiry is None:
+            return None
+        return compute_roll_gaps(self[name], get_expiry_table(series_params.expiry), None)
 
     def is_mistimed(self, driver: str, market: str) -> bool:
         """Whether `driver` anticipates `market` as a misdated file would. It must then not be an input.
@@ -162,13 +160,9 @@ def validate_snapshot(
     trusted = Snapshot({}) if trusted is None else trusted
     sources = {name: SeriesInput(values, snapshot.vintages.get(name)) for name, values in snapshot.items()}
     curves = {market + CURVE_SUFFIX: curve for market, curve in snapshot.curves.items()}
+    notes = list(snapshot.notes)
     loader = InputLoader(
-        {**sources, **curves},
-        list(snapshot.notes),
-        params,
-        today,
-        trusted=trusted,
-        trusted_curves=trusted.curves,
+        sources | curves, notes, params, today, trusted=trusted, trusted_curves=trusted.curves
     )
     series, curves = dict(loader.series), dict(loader.curves)
     return Snapshot(series, curves, loader.vintages, loader.notes, snapshot.files, params)

@@ -1,7 +1,6 @@
 """A description of each input of a snapshot."""
 
 import datetime as dt
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import pandas as pd
@@ -26,20 +25,17 @@ class InputSummary:
     unit: str | None
 
 
-def summarize_inputs(
-    snapshot: Snapshot, params: Params, on_error: Callable[[OilcastError], None]
-) -> list[InputSummary]:
-    """Loads every input, in the order of their names. One that cannot be loaded goes to `on_error`."""
+def summarize_inputs(snapshot: Snapshot, params: Params) -> tuple[list[InputSummary], list[OilcastError]]:
+    """Load every input, in the order of their names. One that cannot be loaded gives an error instead."""
     names = {*snapshot, *(market + CURVE_SUFFIX for market in snapshot.list_curve_candidates())}
-    summaries = []
+    summaries, errors = [], []
     for name in sorted(names):
         try:
-            summary = _summarize_input(snapshot, name, params)
+            if summary := _summarize_input(snapshot, name, params):
+                summaries.append(summary)
         except OilcastError as error:
-            on_error(error)
-        else:
-            summaries += [summary] if summary else []
-    return summaries
+            errors.append(error)
+    return summaries, errors
 
 
 def _summarize_input(snapshot: Snapshot, name: str, params: Params) -> InputSummary | None:

@@ -66,10 +66,8 @@ def _select_values(
     return rows.set_index("date")["value"].sort_index()
 
 
-def reconcile_vintages(vintages: pd.DataFrame | None, current: pd.Series) -> pd.DataFrame:
+def reconcile_vintages(vintages: pd.DataFrame, current: pd.Series) -> pd.DataFrame:
     """`vintages` after the user's edits to the series' file, whose values are `current`."""
-    if vintages is None:
-        return create_vintages(current, "stored")
     vintages = vintages[vintages["date"].isin(current.index)]
     expected = select_latest_values(vintages)
     additions = create_vintages(current[~current.index.isin(expected.index)], "stored")
@@ -92,19 +90,15 @@ def restate_previous_values(series: pd.Series, vintages: pd.DataFrame) -> np.nda
     """For each value of `series` but the first, the value before it as of the later of their two vintages."""
     is_correction = vintages["kind"] == "corrected"
     rows = vintages[~is_correction].assign(day=to_days(vintages["known"][~is_correction]).view(np.int64))
-    rows = (
-        rows.assign(row=series.index.get_indexer(pd.Index(rows["date"])))
-        .query("row >= 0")
-        .sort_values("day", kind="stable")
-    )
+    rows["row"] = series.index.get_indexer(pd.Index(rows["date"]))
+    rows = rows[rows["row"] >= 0].sort_values("day", kind="stable")
     values, is_corrected = series.to_numpy(), series.index.isin(vintages["date"][is_correction])
     used = rows[is_corrected[rows["row"]] | (rows["value"] == values[rows["row"]])].drop_duplicates("row")
     days = np.full(len(series), np.iinfo(np.int64).min)  # NaT, which precedes every date
     days[used["row"]] = used["day"]
     max_days = np.maximum(days, np.r_[days[1:], days[-1]])
-    latest = rows[(rows["day"] <= max_days[rows["row"]]) & ~is_corrected[rows["row"]]].drop_duplicates(
-        "row", keep="last"
-    )
+    is_known = (rows["day"] <= max_days[rows["row"]]) & ~is_corrected[rows["row"]]
+    latest = rows[is_known].drop_duplicates("row", keep="last")
     previous = values.copy()
     previous[latest["row"]] = latest["value"]
     return previous[:-1]

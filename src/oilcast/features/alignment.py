@@ -9,14 +9,7 @@ from oilcast.data.publication import get_stale_days
 from oilcast.data.snapshot import Snapshot
 from oilcast.data.vintages import restate_previous_values
 from oilcast.errors import OilcastError
-from oilcast.markets.periods import (
-    DAY,
-    Period,
-    get_period_end,
-    infer_frequency,
-    infer_period,
-    to_days,
-)
+from oilcast.markets.periods import DAY, Period, get_period_end, infer_frequency, infer_period, to_days
 from oilcast.params.series import SeriesParams
 
 # The age in days beyond which a newer value is due.
@@ -36,9 +29,9 @@ def shift_to_period_end(series: pd.Series) -> pd.Series:
     if (sampling := infer_frequency(series)) == "daily":
         return series
     ends = get_period_end(to_days(series.index), sampling)
-    for row in np.flatnonzero(ends[1:] == ends[:-1]):
+    if len(repeated_ends := ends[1:][ends[1:] == ends[:-1]]):
         raise OilcastError(
-            f"{series.name} is {sampling}, but has two values for the period ending {ends[row]}. "
+            f"{series.name} is {sampling}, but has two values for the period ending {repeated_ends[0]}. "
             "Keep one value for each period."
         )
     return series.set_axis(pd.DatetimeIndex(ends, name="date"))
@@ -68,12 +61,8 @@ def align_by_publication(
         is_unknown, gap_rows = np.isnan(gaps.to_numpy()), rows.clip(0)
         totals = np.where(is_unknown, 0.0, gaps.to_numpy()).cumsum()[gap_rows]
         rolls[1:] = np.where(np.diff(is_unknown.cumsum()[gap_rows]) > 0, np.nan, np.diff(totals))
-    vintages = snapshot.vintages.get(name)
-    if (
-        series_params.transform in ("return", "change")
-        and vintages is not None
-        and vintages["date"].duplicated().any()
-    ):
+    vintages = snapshot.vintages.get(name) if series_params.transform in ("return", "change") else None
+    if vintages is not None and vintages["date"].duplicated().any():
         rolls[1:] += _compute_revision_gaps(series, vintages, rows.clip(0), series_params)
     return AlignedDriver(np.where(is_usable, series.to_numpy()[rows], np.nan), is_late, rolls)
 

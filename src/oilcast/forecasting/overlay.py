@@ -138,7 +138,8 @@ def _validate_continuity(
         limits[:] = 0  # too many to be closures, as when only Fridays are sent
     elif sent_ends[0] > known_ends[-1]:
         limits[0] = 0  # only an overlap shows that a missing day was a closure
-    for index in np.flatnonzero(missing_counts > limits):
+    if (is_gap := missing_counts > limits).any():
+        index = is_gap.argmax()
         raise OilcastError(
             f"There is a gap in {known.name} between {ends[index]} and {ends[index + 1]}. The known history "
             f"ends on {known.index[-1].date()}: send every {period} value from that date on."
@@ -153,7 +154,8 @@ def _merge_curve(known: Curve | None, sent: Settlements, market: str, series_par
     else:
         raise OilcastError(f"{market} has no futures curve, and no `expiry` rule in params.yaml.")
     expiries = curve.get_expiries(sent.delivery_months)
-    for index in np.flatnonzero(sent.dates > expiries):
+    if (is_expired := sent.dates > expiries).any():
+        index = is_expired.argmax()
         raise OilcastError(
             f"contract={sent.delivery_months[index]} of {market} expired on {expiries[index]}, "
             f"before date={sent.dates[index]}."

@@ -70,10 +70,8 @@ def parse_request(
     max_date = today + dt.timedelta(days=1)  # tomorrow has begun in some time zones
     prices: dict[str, dict[Any, float]] = defaultdict(dict)
     settlements: dict[str, dict[Any, float]] = defaultdict(dict)
-    rows = zip(
-        *(columns[name] if name in columns else repeat(None) for name in REQUEST_COLUMNS), strict=False
-    )
-    for row_number, (raw_date, raw_value, raw_name, raw_contract) in enumerate(rows, 1):
+    cells = (columns[name] if name in columns else repeat(None) for name in REQUEST_COLUMNS)
+    for row_number, (raw_date, raw_value, raw_name, raw_contract) in enumerate(zip(*cells, strict=False), 1):
         try:
             date, value = _parse_date(raw_date, max_date), _parse_value(raw_value)
             name = market if _is_missing(raw_name) else str(raw_name)
@@ -81,9 +79,8 @@ def parse_request(
                 stored_value = prices[name].setdefault(date, value)
             else:
                 name = name.removesuffix(CURVE_SUFFIX)
-                stored_value = settlements[name].setdefault(
-                    (date, _parse_contract(raw_contract, date)), value
-                )
+                contract = _parse_contract(raw_contract, date)
+                stored_value = settlements[name].setdefault((date, contract), value)
             if name not in series_names:
                 raise OilcastError(
                     f"series={name[:40]!r} is unknown. {suggest_name(name[:40], series_names)}"

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import shutil
-from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     import numpy as np
 
     from oilcast.data.validation.rules import RuleSet
-    from oilcast.features.history import History
 
 FRIDAY = 4
 
@@ -50,22 +48,24 @@ def save_fingerprints(context: Context) -> None:
 
 def save_validated_features(context: Context) -> None:
     """The stages validate and features, with the data parsed and the histories built once."""
-    _write_features(context, _validate_histories(context))
-
-
-def _validate_histories(context: Context) -> Iterator[History]:
-    """Yield each market's validated history, then write validation.json."""
+    from oilcast.backtesting.walk_forward import get_cutoff, get_default_start
     from oilcast.data.expectations import validate_directory, validate_features
     from oilcast.features.builder import build_all_histories
 
     workspace, evaluator = context.require_workspace(), partial(_evaluate_rules, context.cache)
+    outputs, tuning_data = Outputs(workspace), {}
+    shutil.rmtree(outputs.features, ignore_errors=True)
     snapshot, summaries = validate_directory(workspace.data, context.params, context.today, evaluator)
     for history in build_all_histories(snapshot, context.params):
         validate_features(history.market, history.to_frame(), evaluator)
-        yield history
+        history.write(outputs.features / f"{history.market}.parquet")
+        # Searches use only the data before the backtest, so a new day does not invalidate them.
+        year = (context.params.backtest.start or get_default_start(history)).year
+        tuning_data[history.market] = [year, history.truncate_after(get_cutoff(year)).fingerprint]
     for note in snapshot.notes:
         print_note(note)
-    write_json(Outputs(workspace).validation, summaries)
+    write_json(outputs.validation, summaries)
+    write_json(outputs.tuning_data, tuning_data)
 
 
 def _evaluate_rules(cache: Cache, rule_set: RuleSet) -> list[np.ndarray]:
@@ -79,16 +79,3 @@ def _evaluate_rules(cache: Cache, rule_set: RuleSet) -> list[np.ndarray]:
     failing_rows = evaluate_expectations(rule_set)
     cache.put(key, b"true")
     return failing_rows
-
-
-def _write_features(context: Context, histories: Iterable[History]) -> None:
-    from oilcast.backtesting.walk_forward import get_cutoff, get_default_start
-
-    outputs, tuning_data = Outputs(context.require_workspace()), {}
-    shutil.rmtree(outputs.features, ignore_errors=True)
-    for history in histories:
-        history.write(outputs.features / f"{history.market}.parquet")
-        # Searches use only the data before the backtest, so a new day does not invalidate them.
-        year = (context.params.backtest.start or get_default_start(history)).year
-        tuning_data[history.market] = [year, history.truncate_after(get_cutoff(year)).fingerprint]
-    write_json(outputs.tuning_data, tuning_data)

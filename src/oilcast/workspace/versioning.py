@@ -63,7 +63,7 @@ def is_head_behind(directory: Path, revision: str) -> bool:
     """Whether HEAD is a strict ancestor of `revision`."""
     counts = query_git(directory, "rev-list", "--left-right", "--count", f"HEAD...{revision}", "--")
     ahead_count, behind_count = map(int, (counts or "0 0").split())
-    return ahead_count == 0 < behind_count
+    return ahead_count == 0 and behind_count > 0
 
 
 def is_dvc_experiment(workspace: Workspace) -> bool:

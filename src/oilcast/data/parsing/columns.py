@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from oilcast.data.parsing import labels
 from oilcast.data.parsing.cells import format_cell, normalize_text, quote_cell, split_words
@@ -31,6 +32,10 @@ class Column:
     group_labels: list[str]  # the sheet's name and the titles that span the column
     is_numeric: bool
     record_indices: np.ndarray | None = None  # among the table's dated rows; None for all
+
+    @property
+    def all_labels(self) -> list[str]:
+        return self.labels + self.group_labels
 
     @property
     def name(self) -> str:
@@ -103,7 +108,6 @@ def _group_rows(
     table: Table, key_columns: list[Column], contract_index: int | None
 ) -> dict[tuple[str, ...], np.ndarray]:
     """The record indices of each series' rows, by the text cells that describe that series."""
-    import pandas as pd
 
     def encode_cells(index: int) -> tuple[np.ndarray, list[str]]:
         codes, cells = pd.factorize(table.get_cells(index), use_na_sentinel=False)
@@ -149,9 +153,9 @@ def _group_rows(
     for record_indices in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         keys = tuple(texts[codes[record_indices[0]]][:200] for codes, texts in descriptions)
         keys = tuple(key for key in keys if not is_missing(key) or key.isalpha())
-        indices_by_keys[keys if keys not in indices_by_keys else (*keys, f"#{record_indices[0]}")] = (
-            record_indices
-        )
+        if keys in indices_by_keys:
+            keys = (*keys, f"#{record_indices[0]}")
+        indices_by_keys[keys] = record_indices
     return indices_by_keys
 
 
@@ -219,17 +223,14 @@ def filter_requested_columns(file_tables: FileTables, columns: list[Column], req
 
 
 def _match_label(columns: list[Column], name: str) -> list[Column]:
-    text, key = (
-        normalize_text(name),
-        " ".join(split_words(name)),
-    )  # with its unit: Price (EUR) is not Price (USD)
-    return [c for c in columns if text in map(normalize_text, [c.name, *c.labels, *c.group_labels])] or [
-        c for c in columns if key and key in map(normalize_label, c.labels + c.group_labels)
-    ]
+    # First with its unit: Price (EUR) is not Price (USD).
+    text, key = normalize_text(name), " ".join(split_words(name))
+    exact_matches = [c for c in columns if text in map(normalize_text, [c.name, *c.all_labels])]
+    return exact_matches or [c for c in columns if key and key in map(normalize_label, c.all_labels)]
 
 
 def _match_words(columns: list[Column], words: set[str]) -> list[Column]:
-    return [c for c in columns if words and words <= set(split_words(" ".join(c.group_labels + c.labels)))]
+    return [c for c in columns if words and words <= set(split_words(" ".join(c.all_labels)))]
 
 
 def _match_series_name(columns: list[Column], series_name: str, exact: bool = False) -> list[Column]:
@@ -258,14 +259,12 @@ def _format_choices(columns: list[Column]) -> str:
 def build_ambiguity_error(columns: list[Column]) -> OilcastError:
     return OilcastError(
         "The value column is ambiguous: the file holds several series. Give one of "
-        f"{_format_choices(columns)} "
-        f"{COLUMN_OPTION}."
+        f"{_format_choices(columns)} {COLUMN_OPTION}."
     )
 
 
 def build_unreadable_sheet_error(file_tables: FileTables, columns: list[Column]) -> OilcastError:
     return OilcastError(
-        f"Sheet {quote_cell(file_tables.unreadable_sheets[0].name)} has numbers but no readable "
-        "dates. Write its "
-        f"dates as 2024-01-31, or give one of {_format_choices(columns)} {COLUMN_OPTION}."
+        f"Sheet {quote_cell(file_tables.unreadable_sheets[0].name)} has numbers but no readable dates. "
+        f"Write its dates as 2024-01-31, or give one of {_format_choices(columns)} {COLUMN_OPTION}."
     )

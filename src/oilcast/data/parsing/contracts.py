@@ -62,9 +62,7 @@ def is_non_contract(label: str) -> bool:
 def are_delivery_labels(labels: list[str]) -> bool:
     """Whether all labels are delivery months of one root."""
     contracts = parse_contracts(labels)
-    is_complete = len(contracts) == len(set(labels)) and all(
-        contract.month for contract in contracts.values()
-    )
+    is_complete = all(label in contracts and contracts[label].month for label in labels)
     return is_complete and len({contract.root for contract in contracts.values()}) == 1
 
 
@@ -119,11 +117,9 @@ def _parse_month(text: str) -> Contract | None:
         date = parse_date(f"{date[2]}-{month}-{day}") if high > 12 or low == 1 else None
     if not isinstance(date, dt.date) or QUARTER.fullmatch(last_word):
         return None
-    return (
-        Contract(root, month=date.month, year=str(date.year))
-        if date.day == 1
-        else Contract(root, expiry=date)
-    )
+    if date.day == 1:
+        return Contract(root, month=date.month, year=str(date.year))
+    return Contract(root, expiry=date)
 
 
 def _parse_worded_rank(text: str) -> Contract | None:

@@ -68,17 +68,11 @@ def read_curve_table(source: Source, series_params: SeriesParams | None = None) 
         file_tables = read_tables(content, series_params)
         columns = list_columns(file_tables)
         if file_tables.unreadable_sheets and series_params.column is None:
-            raise build_unreadable_sheet_error(
-                file_tables, [column for column in columns if column.is_numeric]
-            )
+            raise build_unreadable_sheet_error(file_tables, [c for c in columns if c.is_numeric])
         if isinstance(source, Path) and are_delivery_labels([source.stem]):  # as for a zipped file
-            columns = [
-                replace(column, group_labels=[*column.group_labels, source.stem]) for column in columns
-            ]
-        quotes = _read_long_quotes(file_tables, columns, series_params) or _read_wide_quotes(
-            file_tables, columns, series_params
-        )
-        return _build_curve_table(quotes)
+            columns = [replace(c, group_labels=[*c.group_labels, source.stem]) for c in columns]
+        quotes = _read_long_quotes(file_tables, columns, series_params)
+        return _build_curve_table(quotes or _read_wide_quotes(file_tables, columns, series_params))
 
 
 def _read_own_table(content: Content) -> pd.DataFrame | None:
@@ -103,25 +97,17 @@ def _read_own_table(content: Content) -> pd.DataFrame | None:
 def _read_wide_quotes(
     file_tables: FileTables, columns: list[Column], series_params: SeriesParams
 ) -> list[_Quotes]:
-    columns = [
-        column
-        for column in split_by_series(_drop_contract_labels(columns))
-        if len(column.table.get_sample(column.index))
-    ]
-    if series_params.column is not None:
-        roots = parse_contracts(label for column in columns for label in column.labels + column.group_labels)
-        matches = [
-            column
-            for column in columns
-            if any(
-                _has_root(roots.get(label), series_params) for label in column.labels + column.group_labels
-            )
-        ]
-        columns = matches or filter_requested_columns(file_tables, columns, str(series_params.column))
-    contracts = parse_contracts(label for column in columns for label in column.labels + column.group_labels)
+    columns = split_by_series(_drop_contract_labels(columns))
+    columns = [column for column in columns if len(column.table.get_sample(column.index))]
+    if (requested := series_params.column) is not None:
+        contracts = parse_contracts(label for column in columns for label in column.all_labels)
+        requested_labels = _filter_by_root(contracts, requested).keys()
+        matches = [column for column in columns if requested_labels & column.all_labels]
+        columns = matches or filter_requested_columns(file_tables, columns, requested)
+    contracts = parse_contracts(label for column in columns for label in column.all_labels)
     columns_by_label = defaultdict(list)
     for column in columns:
-        names = [label for label in column.labels + column.group_labels if label in contracts]
+        names = [label for label in column.all_labels if label in contracts]
         # A delivery month is more specific than a position, which may only number the columns.
         if label := max(names, key=lambda n: (contracts[n].month > 0, contracts[n].rank > 0), default=None):
             columns_by_label[column.table, label].append(column)
@@ -156,21 +142,18 @@ def _drop_contract_labels(columns: list[Column]) -> list[Column]:
     ]
 
 
-def _has_root(contract: Contract | None, series_params: SeriesParams) -> bool:
-    return contract is not None and split_words(contract.root) == split_words(str(series_params.column))
+def _filter_by_root(contracts: dict[str, Contract], root: str) -> dict[str, Contract]:
+    return {label: c for label, c in contracts.items() if split_words(c.root) == split_words(root)}
 
 
 def _select_settlement_column(columns: list[Column], series_params: SeriesParams) -> Column:
     candidates = filter_value_columns(columns, labels.SETTLEMENT_NAMES)
     if len(candidates) != 1:
         raise build_ambiguity_error(candidates or columns)
-    if series_params.column is None and candidates[0].has_name(
-        f"{labels.BAR_FIELD_NAME}|{labels.VOLUME_NAME}"
-    ):
-        raise OilcastError(
-            f"Column {quote_cell(candidates[0].name)} is not a settlement. Add the settlements."
-        )
-    return candidates[0]
+    (column,) = candidates
+    if series_params.column is None and column.has_name(f"{labels.BAR_FIELD_NAME}|{labels.VOLUME_NAME}"):
+        raise OilcastError(f"Column {quote_cell(column.name)} is not a settlement. Add the settlements.")
+    return column
 
 
 def _read_long_quotes(
@@ -192,16 +175,15 @@ def _read_long_quotes(
     ]
     if not candidates:
         raise OilcastError("The file has contracts but no settlements. Add a column named settlement.")
-    is_root = series_params.column is not None and any(
-        _has_root(contract, series_params)
-        for key in contract_columns.values()
-        for contract in parse_contracts(map(format_cell, set(key.table.get_cells(key.index)))).values()
-    )
-    if series_params.column is not None:
+    root = None
+    if (requested := series_params.column) is not None:
+        label_sets = (map(format_cell, set(c.table.get_cells(c.index))) for c in contract_columns.values())
+        if any(_filter_by_root(parse_contracts(names), requested) for names in label_sets):
+            root = requested
         try:
-            candidates = filter_requested_columns(file_tables, candidates, str(series_params.column))
+            candidates = filter_requested_columns(file_tables, candidates, requested)
         except OilcastError:
-            if not is_root:
+            if root is None:
                 raise
     if len({candidate.table for candidate in candidates}) > 1:
         raise build_ambiguity_error(candidates)
@@ -213,26 +195,17 @@ def _read_long_quotes(
     for code, name in enumerate(names):
         if name not in contracts and not is_non_contract(name):
             raise OilcastError(
-                f"Row {records.row_numbers[(codes == code).argmax()]} has {quote_cell(name)} "
-                "where a contract is "
-                f"expected. Write {LABEL_EXAMPLES}."
+                f"Row {records.row_numbers[(codes == code).argmax()]} has {quote_cell(name)} where a "
+                f"contract is expected. Write {LABEL_EXAMPLES}."
             )
-    if is_root:
-        contracts = {
-            name: contract for name, contract in contracts.items() if _has_root(contract, series_params)
-        }
+    if root is not None:
+        contracts = _filter_by_root(contracts, root)
     quotes = _Quotes(records, codes[:, None], names, contracts)
     expiry_index = table.find_index(labels.EXPIRY_NAME)
-    if (
-        expiry_index is None
-        or expiry_index == contract_columns[table].index
-        or table.is_numeric(expiry_index)
-    ):
+    if expiry_index in (None, contract_columns[table].index) or table.is_numeric(expiry_index):
         return [quotes]
-    cells, date_order = (
-        table.get_cells(expiry_index)[records.record_indices],
-        series_params.date_order or records.date_order,
-    )
+    cells = table.get_cells(expiry_index)[records.record_indices]
+    date_order = series_params.date_order or records.date_order
     return [replace(quotes, expiries=read_date_column(cells, records.row_numbers, date_order))]
 
 

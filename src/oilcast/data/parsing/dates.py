@@ -42,8 +42,8 @@ FILLER = re.compile(
 )
 QUARTER = re.compile(
     r"(?P<year>\d{4})[-/: ]*[qt]0?(?P<quarter>[1-4])"
-    r"|(?:[qt](?P<prefixed>[1-4])[-/ ']*|(?P<suffixed>[1-4])[qt][-/ ']*)(?P<last_year>(?:19"
-    r"|20)\d\d|(?<=\D)\d\d)"
+    r"|(?:[qt](?P<prefixed>[1-4])[-/ ']*|(?P<suffixed>[1-4])[qt][-/ ']*)"
+    r"(?P<last_year>(?:19|20)\d\d|(?<=\D)\d\d)"
 )
 # One letter for each token: Y for a four-digit year, n for one or two digits, M for a word.
 DAY_SHAPES = {
@@ -188,9 +188,8 @@ def resolve_dates(
         if len(ordinals) < len(distinct):
             mismatches.append(f"{describe_row(distinct[len(ordinals)])} is not {candidate}")
         else:
-            candidates[candidate] = (np.array(ordinals, dtype=int) - EPOCH.toordinal()).astype(
-                "datetime64[D]"
-            )
+            days = np.array(ordinals, dtype=int) - EPOCH.toordinal()
+            candidates[candidate] = days.astype("datetime64[D]")
     if not candidates:
         raise OilcastError(
             f"The dates fit no single order of day and month: {'; '.join(mismatches[:2])}. Correct them."

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from oilcast.data.parsing import formats
@@ -128,18 +128,16 @@ def _get_span(cell: Any, attribute: str) -> int:
     return min(max(int(text), 1), MAX_SPAN) if text.isdecimal() else 1
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Collections:
     """The tabular parts of a document."""
 
-    records: defaultdict[NodePath, list[Record]] = field(default_factory=lambda: defaultdict(list))
-    arrays: defaultdict[int, list[tuple[NodePath, list[Any]]]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
+    records: defaultdict[NodePath, list[Record]]
+    arrays: defaultdict[int, list[tuple[NodePath, list[Any]]]]  # by length
 
 
 def _flatten_document(document: Any) -> list[Sheet]:
-    collections = _Collections()
+    collections = _Collections(defaultdict(list), defaultdict(list))
     _collect_tables(document, (), {}, collections)
     sheets = []
     for path, records in collections.records.items():
@@ -196,16 +194,13 @@ def _collect_tables(node: Any, path: NodePath, context: Record, collections: _Co
 
 def _is_column_oriented(node: Record) -> bool:
     """Whether each value maps dates or row numbers to scalars, as pandas writes by default."""
-    return (
-        bool(node)
-        and all(
-            isinstance(column, dict)
-            and ("0" in column or _has_date_keys(column))
-            and not isinstance(next(iter(column.values())), dict | list)
-            for column in node.values()
-        )
-        and not _has_date_keys(node)
+    has_columns = bool(node) and all(
+        isinstance(column, dict)
+        and ("0" in column or _has_date_keys(column))
+        and not isinstance(next(iter(column.values())), dict | list)
+        for column in node.values()
     )
+    return has_columns and not _has_date_keys(node)
 
 
 def _has_date_keys(node: Record) -> bool:

@@ -24,14 +24,10 @@ def read_event_dates(source: Source, series_params: SeriesParams | None = None) 
     """Sorted, unique dates. Other columns are ignored, except for the flags in a calendar of all days."""
     series_params = series_params or SeriesParams()
     with open_source(source) as content:
-        sheet, index, start = _select_date_column(
-            list(map(_join_split_dates, read_sheets(content))), series_params
-        )
-        rows = {
-            number: row
-            for number, row in enumerate(sheet.rows, 1)
-            if _is_event_row(row, index, number > start)
-        }
+        sheets = [_join_split_dates(sheet) for sheet in read_sheets(content)]
+        sheet, index, start = _select_date_column(sheets, series_params)
+        numbered_rows = enumerate(sheet.rows, 1)
+        rows = {number: row for number, row in numbered_rows if _is_event_row(row, index, number > start)}
         cells = [row[index] for row in rows.values()]
         if months := [cell for cell in cells if isinstance(parse_date(cell), Month)]:
             raise OilcastError(f"The event date {quote_cell(months[0])} has no day. Write it as 2024-06-02.")
@@ -73,7 +69,7 @@ def _select_date_column(sheets: list[Sheet], series_params: SeriesParams) -> tup
         raise OilcastError("The file has no dates. List one on each line, such as 2024-06-02.")
     matches = list(candidates)
     if len(matches) > 1 and series_params.column is not None:
-        words = set(split_words(str(series_params.column)))
+        words = set(split_words(series_params.column))
         matches = [
             c for c in matches if words <= {*split_words(f"{c[0].name} {candidates[c]}"), str(c[1] + 1)}
         ]

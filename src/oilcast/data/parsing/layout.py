@@ -134,19 +134,16 @@ def _find_date_column(sheet: Sheet, index: int, sample: list[Row]) -> Table | No
     for allow_numeric in (False, True):
         dated_rows = [row for row, cell in zip(sample, cells, strict=True) if is_date(cell, allow_numeric)]
         # A few prices or volumes resemble dates.
-        if not dated_rows or len(dated_rows) < sum(
-            is_number(c) and not is_date(c, allow_numeric) for c in cells
-        ):
+        is_other_number = (is_number(cell) and not is_date(cell, allow_numeric) for cell in cells)
+        if not dated_rows or len(dated_rows) < sum(is_other_number):
             continue
         table = _locate_header(sheet, index, allow_numeric, dated_rows)
-        if table and (
-            not allow_numeric
-            or has_name(table.get_labels(index), labels.DATE_WORD)
-            or _has_numeric_dates(table)
-        ):
-            if not allow_numeric and has_name(table.get_labels(index), labels.DATE_NAME):
-                # A spreadsheet shows a date as its serial number where the cell's format was lost.
-                return replace(table, allows_numeric_dates=True) if table.start else table
+        if table is None:
+            continue
+        if not allow_numeric:
+            # A spreadsheet shows a date as its serial number where the cell's format was lost.
+            return replace(table, allows_numeric_dates=_is_named(table, labels.DATE_NAME))
+        if _is_named(table, labels.DATE_WORD) or _has_numeric_dates(table):
             return table
     return None
 
@@ -212,9 +209,8 @@ def _select_date_columns(candidates: list[Table]) -> tuple[list[Table], set[int]
         elif _is_block_start(previous, candidate):
             tables.append(candidate)
         elif not _has_same_dates(previous, candidate):
-            if _is_named(candidate, labels.DATE_NAME) and len(set(_parse_sample(previous))) < len(
-                previous.sample
-            ):
+            has_repeats = len(set(_parse_sample(previous))) < len(previous.sample)
+            if _is_named(candidate, labels.DATE_NAME) and has_repeats:
                 tables[-1] = candidate
             else:
                 doubtful_indices.add(candidate.date_index)
@@ -275,9 +271,8 @@ def _is_block_start(previous: Table, candidate: Table) -> bool:
 
 def _has_unreadable_dates(table: Table, index: int) -> bool:
     names = table.get_labels(index)
-    if not has_name(names, f"(.* )?{labels.DATE_NAME}( ?\\d+)?") or has_name(
-        names, labels.AUXILIARY_DATE_NAME
-    ):
+    is_date_name = has_name(names, f"(.* )?{labels.DATE_NAME}( ?\\d+)?")
+    if not is_date_name or has_name(names, labels.AUXILIARY_DATE_NAME):
         return False
     cells = table.get_sample(index)
     return any(re.search(r"\d", str(cell)) for cell in cells) and not any(

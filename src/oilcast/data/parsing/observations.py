@@ -66,10 +66,8 @@ def mask_filled_days(dates: np.ndarray, values: np.ndarray, calendar: str = "non
     if not (is_inner := is_weekend & ~is_edge).any():
         return is_filled
     is_midpoint = np.abs(np.diff(values, 2)) <= INTERPOLATION_TOLERANCE * typical_change
-    repeats_previous, repeats_next = (
-        np.r_[False, values[1:] == values[:-1]],
-        np.r_[values[:-1] == values[1:], False],
-    )
+    repeats_previous = np.r_[False, values[1:] == values[:-1]]
+    repeats_next = np.r_[values[:-1] == values[1:], False]
     for matches in (
         repeats_previous,
         repeats_next,

@@ -38,11 +38,8 @@ def fill_dates_down(table: Table) -> Sheet | None:
         row, previous_cell = rows[index], get_cell(rows[index - 1], date_index)
         # A row with nothing but a number has no key, so it cannot be another value of that date.
         is_record = len(list_filled_indices(row)) > 1 and any(map(is_number, row))
-        if (
-            is_record
-            and get_cell(row, date_index) == ""
-            and is_date(previous_cell, table.allows_numeric_dates)
-        ):
+        follows_date = is_date(previous_cell, table.allows_numeric_dates)
+        if is_record and get_cell(row, date_index) == "" and follows_date:
             rows[index] = [*row[:date_index], previous_cell, *row[date_index + 1 :]]
             filled_count += 1
     return replace(table.sheet, rows=rows) if 2 * filled_count >= len(table.dates_by_row) else None
@@ -101,9 +98,8 @@ def join_date_columns(sheet: Sheet) -> Sheet | None:
         if not any(parts) or not any(map(is_number, row)):
             continue
         # A year or month is often written only where it changes.
-        for position in range(len(parts) - 1):
-            if parts[-1] and not parts[position]:
-                parts[position] = previous_parts[position]
+        if parts[-1]:
+            parts = [part or previous for part, previous in zip(parts, previous_parts, strict=True)]
         previous_parts = list(parts)
         if has_short_years and len(parts[0]) == 2 and parts[0].isdecimal():
             parts[0] = str(expand_year(parts[0]))
@@ -128,11 +124,7 @@ def _find_named_parts(sheet: Sheet) -> tuple[int, list[int], int | None] | None:
         for name in (labels.YEAR_NAME, labels.MONTH_NAME, labels.DAY_NAME, labels.QUARTER_NAME)
     ]
     for row_index, row in enumerate(sheet.rows[:MAX_TITLE_ROWS]):
-        names = [
-            (index, cell)
-            for index, cell in enumerate(row[:50])
-            if isinstance(cell, str) and cell[:1].isalpha()
-        ]
+        names = [(i, cell) for i, cell in enumerate(row[:50]) if isinstance(cell, str) and cell[:1].isalpha()]
         year, month, day, quarter = (
             next((index for index, name in names if has_name([name], pattern)), None) for pattern in patterns
         )
@@ -163,9 +155,8 @@ def _find_unnamed_parts(sheet: Sheet) -> tuple[int, list[int], None] | None:
     if not records or 2 * len(records) < len(sheet.rows) - MAX_TITLE_ROWS:
         return None
     months = {parts[1] for _, parts in records}
-    if {month.lstrip("0") for month in months} != set(map(str, range(1, 13))) and not all(
-        map(_get_month_number, months)
-    ):
+    has_month_numbers = {month.lstrip("0") for month in months} == set(map(str, range(1, 13)))
+    if not has_month_numbers and not all(map(_get_month_number, months)):
         return None
     has_days = len({(year, month) for _, (year, month, _) in records}) < len(records) / 2 and all(
         parts[2].isdecimal() and int(parts[2]) <= 31 for _, parts in records

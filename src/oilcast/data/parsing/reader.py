@@ -55,10 +55,9 @@ def _select_series(
     file_tables: FileTables, name: str, series_params: SeriesParams, exact: bool
 ) -> ParsedSeries:
     columns = split_by_series(list_columns(file_tables))
-    requested = None if series_params.column is None else str(series_params.column)
-    is_filtered = requested is not None and len(columns) > 1
-    candidates = filter_requested_columns(file_tables, columns, str(requested)) if is_filtered else columns
-    vintages: pd.DataFrame | None
+    requested, candidates = series_params.column, columns
+    if requested is not None and len(columns) > 1:
+        candidates = filter_requested_columns(file_tables, columns, requested)
     if wide := read_wide_vintages(candidates, series_params):
         column_name, records, vintages = wide.name, wide.records, wide.vintages
     else:
@@ -89,9 +88,8 @@ def _select_series(
 
 def _read_column(column: Column, series_params: SeriesParams) -> Records:
     records = read_records(column.table, [column.index], column.record_indices, series_params)
-    if records.intraday_order is not None and column.has_name(
-        f"{labels.BAR_FIELD_NAME}|{labels.SECONDARY_NAME}"
-    ):
+    is_bar_field = column.has_name(f"{labels.BAR_FIELD_NAME}|{labels.SECONDARY_NAME}")
+    if records.intraday_order is not None and is_bar_field:
         raise OilcastError(
             f"The rows are intraday bars, and the last bar's {quote_cell(column.name)} is not the day's. "
             "Select the close with --column, or export daily bars."

@@ -72,18 +72,13 @@ def read_records(
     date_cells = table.get_cells(table.date_index)
     record_indices = np.arange(len(date_cells)) if record_indices is None else record_indices
     if table.sheet.columns is not None:
-        row_numbers, dates, order, times = (
-            record_indices + table.sheet.get_row_number(1),
-            date_cells[record_indices],
-            None,
-            None,
-        )
+        row_numbers = record_indices + table.sheet.get_row_number(1)
+        dates, order, times = date_cells[record_indices], None, None
     else:
         _check_undated_rows(table, value_indices)
         row_indices = np.array(list(table.dates_by_row))
-        record_indices = record_indices[
-            _mask_data_rows(table, row_indices[record_indices].tolist(), value_indices)
-        ]
+        is_data_row = _mask_data_rows(table, row_indices[record_indices].tolist(), value_indices)
+        record_indices = record_indices[is_data_row]
         indices, date_cells = row_indices[record_indices].tolist(), date_cells[record_indices]
         row_numbers = np.array([table.sheet.get_row_number(index) for index in indices], dtype=int)
         parsed_dates = [table.dates_by_row[index] for index in indices]
@@ -163,7 +158,7 @@ def _mask_data_rows(table: Table, row_indices: list[int], value_indices: Sequenc
         and 2 * sum(get_cell(row, index) == "" for row in table.sample) > len(table.sample)
     ]
     mask, date_types = np.ones(len(row_indices), bool), {type(table.dates_by_row[i]) for i in row_indices}
-    for position, row_index in enumerate(row_indices):
+    for mask_index, row_index in enumerate(row_indices):
         row = sheet.rows[row_index]
         if width and len(row) > width and any(map(is_number, row[width:])):
             raise OilcastError(
@@ -172,18 +167,14 @@ def _mask_data_rows(table: Table, row_indices: list[int], value_indices: Sequenc
                 "Quote any number that contains the separator, or name the column."
             )
         if isinstance(date := table.dates_by_row[row_index], Month):
-            mask[position] = not (
+            mask[mask_index] = not (
                 all(is_missing(get_cell(row, index)) for index in value_indices)
                 or (isinstance(date, Quarter) and len(date_types) > 1)
                 or (date_types - {Month, Quarter} and _is_subtotal(table, row_index, value_indices[0]))
             )
-        for index in remark_indices:
-            if (
-                isinstance(remark := get_cell(row, index), str)
-                and remark
-                and has_name([remark], labels.TOTAL_LABEL)
-            ):
-                mask[position] = False
+        remarks = (get_cell(row, index) for index in remark_indices)
+        if has_name((text for text in remarks if isinstance(text, str) and text), labels.TOTAL_LABEL):
+            mask[mask_index] = False
     return mask
 
 
@@ -204,12 +195,11 @@ def _check_undated_rows(table: Table, value_indices: Sequence[int]) -> None:
     for row_index, row in enumerate(table.header, table.start - len(table.header)):
         date_cell, value = get_cell(row, table.date_index), get_cell(row, value_indices[0])
         is_below_names = row_index + 1 == table.start and len(table.header) > 1
-        is_price = (
-            is_below_names and re.search(r"\d[.,]\d*[1-9]", str(value)) and not _is_total_row(table, row)
-        )
+        is_price = is_below_names and re.search(r"\d[.,]\d*[1-9]", str(value))
         if is_monthly and ANNUAL_PERIOD.fullmatch(format_cell(date_cell)):
             continue
-        if is_number(value) and (is_price or MALFORMED_DATE.match(str(date_cell))):
+        is_record = (is_price and not _is_total_row(table, row)) or MALFORMED_DATE.match(str(date_cell))
+        if is_number(value) and is_record:
             raise _build_date_error(sheet.get_row_number(row_index), date_cell)
 
 
@@ -224,9 +214,8 @@ def _is_data_row(table: Table, row: Row, value_index: int, is_inside: bool) -> b
     if is_missing(date_cell) and not is_inside:
         return not _is_column_total(table, value_index, value)
     has_year = re.search(r"\b(19|20)\d\d\b", str(date_cell)) and len(str(date_cell).split()) <= 3
-    return (
-        is_inside or is_number(date_cell) or is_damaged or bool(has_year and not str(date_cell).endswith(":"))
-    )
+    is_year_label = bool(has_year) and not str(date_cell).endswith(":")
+    return is_inside or is_number(date_cell) or is_damaged or is_year_label
 
 
 def _is_total_row(table: Table, row: Row) -> bool:
@@ -242,10 +231,9 @@ def _is_subtotal(table: Table, row_index: int, value_index: int) -> bool:
         start -= 1
     if MALFORMED_DATE.match(str(get_cell(rows[row_index], table.date_index))):
         return False
+    cells = [get_cell(row, value_index) for row in rows[start : row_index + 1]]
     for mark in ("point", "comma"):
-        *numbers, total = (
-            parse_number(get_cell(row, value_index), mark) for row in rows[start : row_index + 1]
-        )
+        *numbers, total = (parse_number(cell, mark) for cell in cells)
         values = np.array([number for number in numbers if number is not None])
         if total is not None and len(values) >= MIN_SUBTOTAL_ROWS:
             rounding = 0.51 * 10.0 ** -max(len(f"{total:.10g}".partition(".")[2]), 2)

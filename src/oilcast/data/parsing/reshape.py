@@ -47,9 +47,10 @@ def unpivot_table(sheet: Sheet, date_order: str | None) -> Sheet | None:
         return None
     if {_classify_part(get_cell(row, 0)) for row in sheet.rows[1:5]} == {"weekday"} and len(sheet.rows) < 12:
         sheet = replace(sheet, rows=list(map(list, zip_longest(*sheet.rows, fillvalue=""))))
-    start = next((i for i in range(min(len(sheet.rows), MAX_TITLE_ROWS)) if _read_axis(sheet, i)), None)
-    axis = None if start is None else _read_axis(sheet, start)
-    if start is None or axis is None:
+    for start in range(min(len(sheet.rows), MAX_TITLE_ROWS)):
+        if axis := _read_axis(sheet, start):
+            break
+    else:
         return None
     records = list(_iter_pivot_records(sheet, start, axis))
     if axis.kind in ("month", "year"):
@@ -76,11 +77,8 @@ def _classify_part(cell: Any) -> PartKind | None:
         return "date"
     if re.fullmatch(r"q[1-4]|m(0?[1-9]|1[0-2])|\d\d?[月월]", text) or get_month_number(text):
         return "month"
-    return (
-        "weekday"
-        if text[0].isalpha() and get_weekday_number(text.removesuffix("-feira")) is not None
-        else None
-    )
+    is_weekday = text[0].isalpha() and get_weekday_number(text.removesuffix("-feira")) is not None
+    return "weekday" if is_weekday else None
 
 
 def _read_axis(sheet: Sheet, row_index: int, expected_kind: PartKind | None = None) -> _Axis | None:
@@ -142,9 +140,8 @@ def _read_spanning_years(above: Row, indices: list[int], row: Row, kind: PartKin
         run_years = {year for index, year in years.items() if run[0] <= index <= run[-1]}
         if len(run_years) != 1:
             raise OilcastError(
-                f"The months in columns {run[0] + 1} to {run[-1] + 1} have {len(run_years)} "
-                "years above them. "
-                "Write one year above each run of months."
+                f"The months in columns {run[0] + 1} to {run[-1] + 1} have {len(run_years)} years above "
+                "them. Write one year above each run of months."
             )
         years_by_index |= dict.fromkeys(run, run_years.pop())
     return years_by_index
@@ -184,10 +181,8 @@ def _iter_pivot_records(sheet: Sheet, start: int, axis: _Axis) -> Iterator[_Pivo
             continue
         values = [get_cell(row, index) for index in axis.cells]
         stub = [format_cell(get_cell(row, index)) for index in range(len(axis.stub_names))]
-        is_year_row = all(value == "" or YEAR.fullmatch(format_cell(value)) for value in values) and not any(
-            stub
-        )
-        if is_year_row or not any(map(is_number, values)):
+        has_only_years = all(value == "" or YEAR.fullmatch(format_cell(value)) for value in values)
+        if (has_only_years and not any(stub)) or not any(map(is_number, values)):
             continue
         has_days = has_name(map(str, axis.stub_names), labels.DAY_NAME) and any(map(str.isdecimal, stub))
         has_own_dates = (axis.kind == "date" or bool(axis.years)) and not has_days
@@ -195,14 +190,8 @@ def _iter_pivot_records(sheet: Sheet, start: int, axis: _Axis) -> Iterator[_Pivo
         if (is_day_table or not has_own_dates) and has_name(stub, labels.TOTAL_NAME):
             continue
         parts, keys = ([], stub) if has_own_dates else _split_stub(stub, axis)
-        row_year = next(
-            (
-                part
-                for part in parts
-                if YEAR.fullmatch(part) or (axis.kind == "month" and _is_fiscal_year(part))
-            ),
-            row_year if parts else "",
-        )
+        year_parts = (p for p in parts if YEAR.fullmatch(p) or (axis.kind == "month" and _is_fiscal_year(p)))
+        row_year = next(year_parts, row_year if parts else "")
         parts = [part for part in parts if part != row_year]
         for (index, cell), value in zip(axis.cells.items(), values, strict=True):
             if not is_missing(value):
@@ -315,9 +304,8 @@ def _resolve_weekdays(records: list[_PivotRecord], axis: _Axis, date_order: str 
             offset = -((week_weekday - weekday) % 7) if is_end else (weekday - week_weekday) % 7
         else:
             raise OilcastError(
-                f"The week in row {record.row_number}, {quote_cell(record.date)}, is dated on a "
-                "weekend, which is "
-                "ambiguous. Name the column 'week ending' or 'week starting'."
+                f"The week in row {record.row_number}, {quote_cell(record.date)}, is dated on a weekend, "
+                "which is ambiguous. Name the column 'week ending' or 'week starting'."
             )
         resolved.append(replace(record, date=week_date + dt.timedelta(offset)))
     return resolved

@@ -65,11 +65,9 @@ def _read_typed_table(content: Content) -> Table | None:
     for index, name in enumerate(header[1:], 1):
         may_be_date = (
             index in date_indices
-            or labels.has_name([name], f"{labels.DATE_WORD}|{labels.TIME_NAME}")
             or not name
-        )
-        may_be_date = may_be_date or any(
-            isinstance(row[index], str) and is_date(row[index]) for row in sample
+            or labels.has_name([name], f"{labels.DATE_WORD}|{labels.TIME_NAME}")
+            or any(isinstance(row[index], str) and is_date(row[index]) for row in sample)
         )
         if may_be_date and not labels.has_name([name], labels.AUXILIARY_DATE_NAME):
             return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from oilcast.data.parsing.cells import Cells, format_cell, normalize_text
 from oilcast.data.parsing.dates import SERIAL_DATE, TIME, parse_unix_time, split_compact_timestamp
-from oilcast.markets.periods import get_weekday
+from oilcast.markets.periods import get_period_end, get_weekday
 
 type Zone = Literal["utc", "west", "other"]  # west of UTC; east of it, or not given
 
@@ -39,10 +39,8 @@ def parse_time(cell: Any) -> tuple[int, Zone] | None:
     if not (match := TIME.search(f"0 {text}")):
         return None
     clock = match["clock"]
-    hours, minutes, seconds, *_ = [
-        *map(int, clock.split(":") if ":" in clock else re.findall("..", clock)),
-        0,
-    ]
+    clock_parts = clock.split(":") if ":" in clock else re.findall("..", clock)
+    hours, minutes, seconds, *_ = [*map(int, clock_parts), 0]
     if match["meridiem"]:
         hours = hours % 12 + 12 * match["meridiem"].startswith("p")
     return hours * HOUR + minutes * 60 + seconds, _classify_zone(match["zone"].strip())
@@ -85,10 +83,7 @@ def compute_session_offsets(dates: np.ndarray, times: Times) -> np.ndarray:
     is_late = times.seconds >= (EVENING if times.zone == "other" else NOON)
     late_counts = np.bincount(weekdays[is_late], minlength=7)
     opens_on_sunday = late_counts[SUNDAY] > 10 * (late_counts[FRIDAY] + late_counts[SATURDAY])
-    late_dates = dates[is_late]
-    is_month_end = late_dates.astype("datetime64[M]") != (late_dates + np.timedelta64(1, "D")).astype(
-        "datetime64[M]"
-    )
+    is_month_end = dates[is_late] == get_period_end(dates[is_late], "monthly")
     is_local_month_start = (
         times.zone == "utc"
         and is_month_end.all()

@@ -41,13 +41,9 @@ def read_typed_sheet(content: Content) -> Sheet | None:
 
 def _read_clean_csv(content: bytes) -> pa.Table | None:
     """An unquoted ASCII file with ISO dates."""
-    if (
-        not CLEAN_CSV_START.match(content, 0, formats.MAX_LINE_BYTES)
-        or not content.isascii()
-        or b'"' in content
-    ):
+    if not CLEAN_CSV_START.match(content, 0, formats.MAX_LINE_BYTES) or not content.isascii():
         return None
-    if b"0x" in content or b"0X" in content:  # Arrow would parse hexadecimal integers
+    if any(text in content for text in (b'"', b"0x", b"0X")):  # Arrow would parse hexadecimal integers
         return None
     from pyarrow import csv
 
@@ -85,10 +81,8 @@ def _convert_column(column: pa.ChunkedArray) -> np.ndarray | None:
     if types.is_date(kind) or (types.is_timestamp(kind) and kind.tz is None):
         times = column.to_numpy()
         dates = times.astype("datetime64[D]", copy=False)
-        is_invalid = (dates < np.datetime64(f"{MIN_YEAR}-01-01")) | (
-            dates > np.datetime64(f"{MAX_YEAR}-12-31")
-        )
-        return None if (is_invalid | (dates < times)).any() else dates
+        min_date, max_date = np.array([f"{MIN_YEAR}-01-01", f"{MAX_YEAR}-12-31"], "datetime64[D]")
+        return None if ((dates < min_date) | (dates > max_date) | (dates < times)).any() else dates
     if types.is_string(kind) or types.is_large_string(kind) or types.is_dictionary(kind):
         # Encoding creates one Python string for each distinct text, not for each row.
         encoded = column.combine_chunks().dictionary_encode()

@@ -34,9 +34,8 @@ def read_long_vintages(column: Column, records: Records, series_params: SeriesPa
     if len(known) > 1 and len(np.unique(known)) == 1:
         return None
     times = parse_times(cells) if cells.dtype.kind == "O" else None
-    return _build_vintages(
-        records.dates, known, records.values[:, 0], records.row_numbers, times.seconds if times else None
-    )
+    seconds = times.seconds if times else None
+    return _build_vintages(records.dates, known, records.values[:, 0], records.row_numbers, seconds)
 
 
 def read_wide_vintages(columns: list[Column], series_params: SeriesParams) -> WideVintages | None:
@@ -46,19 +45,11 @@ def read_wide_vintages(columns: list[Column], series_params: SeriesParams) -> Wi
     dates = [date for m in matches if isinstance(date := parse_date(m["date"]), dt.date)]
     if len(dates) < max(len(columns), 2) or any(isinstance(date, Month) for date in dates):
         return None
-    if (
-        len(
-            {
-                (column.table, id(column.record_indices), m["name"])
-                for column, m in zip(columns, matches, strict=True)
-            }
-        )
-        > 1
-    ):
+    series_keys = {(c.table, id(c.record_indices), m["name"]) for c, m in zip(columns, matches, strict=True)}
+    if len(series_keys) > 1:
         return None
-    records = read_records(
-        columns[0].table, [column.index for column in columns], columns[0].record_indices, series_params
-    )
+    value_indices = [column.index for column in columns]
+    records = read_records(columns[0].table, value_indices, columns[0].record_indices, series_params)
     row_indices, column_indices = np.nonzero(np.isfinite(records.values))
     observed, known = records.dates[row_indices], np.array(dates, "datetime64[D]")[column_indices]
     if not len(known) or (known < observed).mean() > 0.5:

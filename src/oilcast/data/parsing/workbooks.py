@@ -63,9 +63,8 @@ def _replace_placeholder_results(rows: list[Row], formulas: list[Formula]) -> No
     """Libraries that write workbooks store 0, or nothing, as the result of every formula."""
     calculated_columns = {formula.column_index for formula in formulas if formula.has_result}
     for formula in formulas:
-        if formula.row_index < len(rows) and (
-            formula.error or formula.column_index not in calculated_columns
-        ):
+        is_placeholder = formula.error or formula.column_index not in calculated_columns
+        if is_placeholder and formula.row_index < len(rows):
             row = rows[formula.row_index]
             row.extend([""] * (formula.column_index + 1 - len(row)))
             row[formula.column_index] = formula.error or UNCALCULATED_FORMULA
@@ -79,10 +78,8 @@ def _inspect_xlsx(content: bytes) -> dict[int, list[Formula]]:
         return {}
     relationships = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     targets = {element.get("Id"): element.get("Target", "") for element in relationships}
-    formulas = {}
-    for index, sheet in enumerate(
-        ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("*/{*}sheet")
-    ):
+    formulas, workbook = {}, ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    for index, sheet in enumerate(workbook.iterfind("*/{*}sheet")):
         if sheet.get("state", "visible") != "visible":
             continue
         target = targets[next(value for key, value in sheet.items() if key.endswith("}id"))]
@@ -91,6 +88,7 @@ def _inspect_xlsx(content: bytes) -> dict[int, list[Formula]]:
         if references := re.findall(rb' r="([A-Z]+)(\d+)"[^<>/]*>', xml):
             column_count = max(map(_to_column_index, {letters for letters, _ in references})) + 1
             formats.check_shape(int(references[-1][1]), column_count)
+        formula_cells = XLSX_FORMULA.findall(xml) if re.search(rb"[<:]f\b", xml) else ()
         formulas[index] = [
             Formula(
                 int(row) - 1,
@@ -98,9 +96,7 @@ def _inspect_xlsx(content: bytes) -> dict[int, list[Formula]]:
                 NOT_AVAILABLE if text.strip(b"=+ ").upper() in (b"NA()", b"#N/A") else "",
                 result not in (b"", b"0") or b'""' in text,
             )
-            for letters, row, text, result in (
-                XLSX_FORMULA.findall(xml) if re.search(rb"[<:]f\b", xml) else ()
-            )
+            for letters, row, text, result in formula_cells
         ]
         formulas[index] += [
             Formula(int(row) - 1, _to_column_index(letters), error.decode(), has_result=False)

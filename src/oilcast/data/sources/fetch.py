@@ -50,8 +50,7 @@ def fetch_series(context: FetchContext, names: Sequence[str] = ()) -> Iterator[O
         if name not in urls_by_name:
             raise OilcastError(
                 f"'{name}' has no URL. {suggest_name(name, urls_by_name)} Or give it one under "
-                "fetch.addresses "
-                "in params.yaml."
+                "fetch.addresses in params.yaml."
             )
     default_names = _list_default_names(params, list(files))
     selected_names = list(dict.fromkeys(names)) or [name for name in urls_by_name if name in default_names]
@@ -79,20 +78,15 @@ def is_fatal(outcome: Outcome, params: Params, names: Sequence[str]) -> bool:
 
 
 def _describe_source(url: str) -> str:
-    return redact_url(url) + (
-        " (Yahoo's terms allow personal use only)" if url.startswith(YAHOO_SCHEME) else ""
-    )
+    terms = " (Yahoo's terms allow personal use only)" if url.startswith(YAHOO_SCHEME) else ""
+    return redact_url(url) + terms
 
 
 def _list_default_names(params: Params, file_names: list[str]) -> set[str]:
     """All names with an entry, a URL or a file, and the curves of the markets that use a default source."""
     names = {*params.series, *params.fetch.addresses, *file_names}
-    entries = [
-        params.get_series(name) for name in names - params.fetch.addresses.keys() if name in DEFAULT_URLS
-    ]
-    return names | {
-        f"{series_params.futures}{CURVE_SUFFIX}" for series_params in entries if series_params.is_market
-    }
+    entries = map(params.get_series, (names - params.fetch.addresses.keys()) & DEFAULT_URLS.keys())
+    return names | {f"{entry.futures}{CURVE_SUFFIX}" for entry in entries if entry.is_market}
 
 
 class _Job:
@@ -100,10 +94,8 @@ class _Job:
 
     def __init__(self, context: FetchContext, name: str, urls: tuple[str, ...]) -> None:
         self.context, self.name, self.urls = context, name, urls
-        self.workspace, self.market = (
-            context.require_workspace(),
-            get_curve_market(name, context.params.series),
-        )
+        self.workspace = context.require_workspace()
+        self.market = get_curve_market(name, context.params.series)
         self.failures: list[str] = []
 
     def download_responses(self) -> Iterator[tuple[str, ParsedInput]]:
@@ -126,11 +118,8 @@ class _Job:
             write_update(self.workspace, updates[url])
             if not self.market and not self._check_missing_days(url, parsed, updates[url].values):
                 break
-        state = (
-            "the file is unchanged"
-            if self.name in list_input_files(self.workspace.data)
-            else "there is no file"
-        )
+        has_file = self.name in list_input_files(self.workspace.data)
+        state = "the file is unchanged" if has_file else "there is no file"
         summary = "; then ".join(
             f"{update.summary}; from {_describe_source(url)}" for url, update in updates.items()
         )
@@ -146,9 +135,8 @@ class _Job:
             return False
         series_params, dates = self.context.params.get_series(self.name), to_days(stored.index)
         days = np.arange(to_days(parsed.series.index)[0], to_days(parsed.series.index)[-1])
-        is_trading_day = np.is_busday(days, busdaycal=get_business_days(series_params.holidays)) & (
-            series_params.calendar != "none"
-        )
+        is_trading_day = np.is_busday(days, busdaycal=get_business_days(series_params.holidays))
+        is_trading_day &= series_params.calendar != "none"
         is_absent, is_stored = ~np.isin(days, to_days(parsed.series.index)), np.isin(days, dates)
         is_incomplete = (is_trading_day & ~is_stored).sum() > MAX_MISSING_SHARE * is_trading_day.sum()
         if len(missing := days[is_absent & (is_stored | (is_trading_day & is_incomplete))]):
@@ -172,18 +160,14 @@ class _Job:
 
     def _download_series(self, url: str) -> ParsedInput:
         params = self.context.params
-        content, series_params = (
-            download_url(url, params.fetch, self.context.now),
-            params.get_series(self.name),
-        )
+        content = download_url(url, params.fetch, self.context.now)
+        series_params = params.get_series(self.name)
         if url.startswith(YAHOO_SCHEME) or self.name not in params.fetch.addresses:
             # These keys describe a file that the user added, not a default source's response.
             series_params = series_params.model_copy(update={"date_order": None, "decimal": None})
-        return (
-            read_event_dates(content, series_params)
-            if series_params.is_event
-            else parse_series(content, self.name, series_params)
-        )
+        if series_params.is_event:
+            return read_event_dates(content, series_params)
+        return parse_series(content, self.name, series_params)
 
     def _is_superseded(self, url: str) -> bool:
         path = list_input_files(self.workspace.data).get(self.name)

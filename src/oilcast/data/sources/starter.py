@@ -33,11 +33,8 @@ def render_starter_file(name: str) -> bytes:
 
 
 def is_starter_file(path: Path) -> bool:
-    return (
-        path.suffix == ".csv"
-        and path.stem in STARTER_SOURCES
-        and path.read_bytes() == render_starter_file(path.stem)
-    )
+    has_starter_name = path.suffix == ".csv" and path.stem in STARTER_SOURCES
+    return has_starter_name and path.read_bytes() == render_starter_file(path.stem)
 
 
 def write_starter_data(directory: Path) -> bool:

@@ -3,7 +3,6 @@
 import datetime as dt
 import threading
 import time
-from contextlib import suppress
 
 from oilcast.data.sources.retries import NotFoundError, RetryableDownloadError
 
@@ -19,22 +18,21 @@ class EmptyResponseError(RetryableDownloadError, NotFoundError):
 def download_closes(symbol: str, timeout: float, now: dt.datetime, start: dt.date | None = None) -> bytes:
     """The adjusted closes from `start`, or all of them, as CSV. One attempt."""
     import yfinance
+    from yfinance.exceptions import YFPricesMissingError, YFRateLimitError, YFTzMissingError
 
-    # By default yfinance logs a failure and returns an empty frame. These settings are not a stable API.
-    with suppress(AttributeError):
-        yfinance.config.debug.hide_exceptions = False
-        yfinance.data.YfData.cache_get.cache_clear()  # it would repeat a cached error response
+    yfinance.config.debug.hide_exceptions = False  # by default it logs a failure and returns an empty frame
+    yfinance.data.YfData.cache_get.cache_clear()  # it would repeat a cached error response
     date_range = {"period": "max"} if start is None else {"start": start.isoformat()}
     try:
         with _request_lock:
             time.sleep(REQUEST_PAUSE_SECONDS)
         history = yfinance.Ticker(symbol).history(**date_range, auto_adjust=True, timeout=timeout)
     except Exception as error:  # yfinance propagates the exceptions of several libraries
-        if type(error).__name__ == "YFTzMissingError" or getattr(error, "yahoo_reason", None):
+        if isinstance(error, YFTzMissingError) or getattr(error, "yahoo_reason", None):
             raise NotFoundError("Yahoo does not list the symbol.") from None
-        if type(error).__name__ == "YFPricesMissingError":
+        if isinstance(error, YFPricesMissingError):
             raise EmptyResponseError("Yahoo returned no prices.") from None
-        if type(error).__name__ == "YFRateLimitError":
+        if isinstance(error, YFRateLimitError):
             raise RetryableDownloadError("Yahoo limits the request rate.", RATE_LIMIT_WAIT_SECONDS) from None
         raise RetryableDownloadError(f"The request failed ({type(error).__name__}).") from None
     if history.empty:

@@ -52,9 +52,8 @@ def build_curve(table: pd.DataFrame, market: str, series_params: SeriesParams) -
     elif not np.isnat(expiries).any():
         months = _match_delivery_months(expiries, rule)
     else:
-        rule = _check_rolls(
-            Curve.from_rows(dates, ranks.astype("datetime64[M]"), settlements, DELIVERY_MONTHS), rule, market
-        )
+        by_rank = Curve.from_rows(dates, ranks.astype("datetime64[M]"), settlements, DELIVERY_MONTHS)
+        rule = _check_rolls(by_rank, rule, market)
         months = find_prompt_months(get_expiry_table(rule), dates) + (ranks - 1) * MONTH
     expiry_table = _resolve_expiries(dates, months, expiries, rule)
     if (np.diff(expiry_table) <= 0 * DAY).any():
@@ -62,9 +61,8 @@ def build_curve(table: pd.DataFrame, market: str, series_params: SeriesParams) -
             "The expiry dates do not increase with the delivery month. Correct the expiry column."
         )
     contract_expiries = expiry_table[get_month_indices(months)]
-    is_invalid = (dates > contract_expiries + MAX_DAYS_AFTER_EXPIRY * DAY) | (
-        months - dates.astype("datetime64[M]") > MAX_MONTHS_AHEAD * MONTH
-    )
+    is_too_distant = months - dates.astype("datetime64[M]") > MAX_MONTHS_AHEAD * MONTH
+    is_invalid = is_too_distant | (dates > contract_expiries + MAX_DAYS_AFTER_EXPIRY * DAY)
     if is_invalid.any():
         index = is_invalid.argmax()
         raise OilcastError(
@@ -112,9 +110,8 @@ def _resolve_expiries(
         given_dates = last_dates[is_near_delivery & has_next_day]
         if given_dates.empty and (dates >= months).any():  # quotes of monthly averages, traded to their end
             return np.busday_offset((DELIVERY_MONTHS + MONTH).astype("datetime64[D]"), -1, roll="forward")
-    return build_expiry_table(
-        given_dates.index.to_numpy().astype("datetime64[M]"), to_days(given_dates), rule
-    )
+    given_months = given_dates.index.to_numpy().astype("datetime64[M]")
+    return build_expiry_table(given_months, to_days(given_dates), rule)
 
 
 def _require_daily_settlements(table: pd.DataFrame) -> None:

@@ -53,15 +53,13 @@ def import_source(
         parsed = read_curve_table(source, parse_settings(SeriesParams, options, market))
         entry_options.pop("column", None)
     else:
-        series_params = _update_entry(params, name, dict.fromkeys(FILE_SPECIFIC_KEYS) | dict(options)).series[
-            name
-        ]
+        file_options = dict.fromkeys(FILE_SPECIFIC_KEYS) | dict(options)
+        series_params = _update_entry(params, name, file_options).series[name]
         try:
-            parsed = (
-                read_event_dates(source, series_params)
-                if series_params.is_event
-                else parse_series(source, name, series_params, "column" in options)
-            )
+            if series_params.is_event:
+                parsed = read_event_dates(source, series_params)
+            else:
+                parsed = parse_series(source, name, series_params, "column" in options)
         except NoValueColumnError:
             if name in params.series or "transform" in options or options.get("role", "driver") != "driver":
                 raise
@@ -107,9 +105,8 @@ def describe_parsing(parsed: ParsedSeries) -> Note:
 
 def _update_entry(params: Params, name: str, options: Mapping[str, Any]) -> Params:
     is_event = options.get("transform") in ("event", "scheduled")
-    stored = params.series.get(name) or SeriesParams(
-        role="driver" if is_event else get_default_role(name, None)
-    )
+    default_role = "driver" if is_event else get_default_role(name, None)
+    stored = params.series.get(name) or SeriesParams(role=default_role)
     entry = stored.model_dump(exclude_unset=True) | dict(options)
     if "accept" in options:
         entry["accept"] = sorted({*stored.accept, *options["accept"]})

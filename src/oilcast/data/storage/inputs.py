@@ -48,9 +48,9 @@ class SeriesInput:
 
     @classmethod
     def from_values(cls, values: pd.Series, vintages: pd.DataFrame | None) -> SeriesInput:
-        return cls(
-            values if vintages is None else select_first_values(vintages).rename(str(values.name)), vintages
-        )
+        if vintages is not None:
+            values = select_first_values(vintages).rename(str(values.name))
+        return cls(values, vintages)
 
 
 def list_inputs(source: object, params: Params) -> tuple[Mapping[str, InputSource], list[Note]]:
@@ -83,9 +83,8 @@ def read_series_input(
         if series_params.is_event:
             if isinstance(source, pd.Series) and pd.api.types.is_numeric_dtype(source):
                 source = source[source.fillna(0) != 0]
-            return SeriesInput(
-                build_event_indicator(read_event_dates(source, series_params), series_params, today)
-            )
+            event_dates = read_event_dates(source, series_params)
+            return SeriesInput(build_event_indicator(event_dates, series_params, today))
         if isinstance(source, Path):
             return read_stored_series(source, name, series_params)
         parsed = parse_series(source, name, series_params.model_copy(update={"decimal": "point"}))

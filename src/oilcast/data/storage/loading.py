@@ -87,9 +87,8 @@ def validate_series_input(
     result = enforce_series_rules(values, series_params, today, label, evaluator, trusted)
     vintages = series_input.vintages
     if vintages is not None and len(vintages) > len(series_input.values):
-        enforce_series_rules(
-            select_latest_values(vintages)[values.index], series_params, today, label, evaluator
-        )
+        latest_values = select_latest_values(vintages)[values.index]
+        enforce_series_rules(latest_values, series_params, today, label, evaluator)
     return values, result
 
 
@@ -124,25 +123,21 @@ class InputLoader:
         markets = {name: get_curve_market(name, self.params.series) for name in self.sources}
         names = [name for name, market in markets.items() if not market]
         self.files = {name: path for name, path in self.sources.items() if isinstance(path, Path)}
-        self._inputs = LazyMapping(
-            names,
-            lambda name: read_series_input(
-                self.sources[name], name, self.params.get_series(name), self.today
-            ),
-        )
+        self._inputs = LazyMapping(names, self._read_input)
         self.series = LazyMapping(names, self._load_series)
         self.vintages = LazyMapping(names, lambda name: self._inputs[name].vintages, is_optional=True)
         self.curves = LazyMapping(filter(None, markets.values()), self._load_curve, is_optional=True)
+
+    def _read_input(self, name: str) -> SeriesInput:
+        return read_series_input(self.sources[name], name, self.params.get_series(name), self.today)
 
     def _get_label(self, name: str) -> str:
         return self.files[name].name if name in self.files else name
 
     def _load_series(self, name: str) -> pd.Series:
-        series_input, series_params, label = (
-            self._inputs[name],
-            self.params.get_series(name),
-            self._get_label(name),
-        )
+        series_input = self._inputs[name]
+        series_params = self.params.get_series(name)
+        label = self._get_label(name)
         if (trusted := self.trusted.get(name)) is series_input.values:
             return series_input.values
         values, self.results[name] = validate_series_input(

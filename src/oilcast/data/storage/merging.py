@@ -80,10 +80,8 @@ def merge_series(
 ) -> Merge:
     """Append to the stored vintages what `incoming` adds, revises or corrects. No stored date is lost."""
     vintages = create_vintages(stored.values, "stored") if stored.vintages is None else stored.vintages
-    current, reported = (
-        select_latest_values(vintages),
-        select_latest_values(vintages, include_corrections=False),
-    )
+    current = select_latest_values(vintages)
+    reported = select_latest_values(vintages, include_corrections=False)
     values = incoming.values if incoming.vintages is None else select_latest_values(incoming.vintages)
     if is_average := is_period_average(current, series_params):
         values = relabel_periods(values, current)
@@ -106,9 +104,8 @@ def merge_series(
     if mode == "fill":
         return _append_vintages(vintages, current, today, new=added)
     if mode == "add" and values.index[-1] <= current.index[-1]:
-        return _append_vintages(
-            vintages, current, today, new=added, corrected=find_changed_values(current, values)
-        )
+        corrected = find_changed_values(current, values)
+        return _append_vintages(vintages, current, today, new=added, corrected=corrected)
     revised = find_changed_values(reported, values)
     if (is_average or mode == "add") and current.index[-1] in revised.index:
         vintages = _drop_provisional_value(vintages, current)
@@ -134,9 +131,8 @@ def _merge_released(vintages: pd.DataFrame, released: pd.DataFrame) -> Merge:
     """A source's own publication dates replace the dates of earlier fetches."""
     is_superseded = (vintages["kind"] == "stored") & vintages["date"].isin(released["date"])
     is_correction = vintages["kind"] == "corrected"
-    reported = pd.concat([vintages[~is_superseded & ~is_correction], released]).drop_duplicates(
-        ["date", "known"]
-    )
+    reported = pd.concat([vintages[~is_superseded & ~is_correction], released])
+    reported = reported.drop_duplicates(["date", "known"])
     reported = reported.sort_values(["date", "known"], kind="stable", na_position="first")
     new_count = (reported["kind"] == "released").sum() - (vintages["kind"] == "released").sum()
     merged = pd.concat([reported, vintages[is_correction]], ignore_index=True)
@@ -164,9 +160,8 @@ def relabel_periods(values: pd.Series, stored: pd.Series) -> pd.Series:
     """`values` on the stored dates of the same periods: sources date an average on different days."""
     period = infer_period(stored)
     stored_dates = pd.Series(stored.index, get_period_end(to_days(stored.index), period))
-    matches = stored_dates[~stored_dates.index.duplicated()].reindex(
-        get_period_end(to_days(values.index), period)
-    )
+    stored_dates = stored_dates[~stored_dates.index.duplicated()]
+    matches = stored_dates.reindex(get_period_end(to_days(values.index), period))
     if matches.index.has_duplicates:
         raise MergeError(f"has several values in one period, and the stored series is {period}")
     return values.set_axis(pd.DatetimeIndex(np.where(matches.isna(), values.index, matches), name="date"))
@@ -214,18 +209,13 @@ def merge_curve(
     dates, months, values = incoming.to_rows()
     stored_values = stored.get_settlements(stored.find_exact_rows(dates), months)
     is_new, differences = np.isnan(stored_values), np.abs(values / stored_values - 1)
-    if (
-        mode != "correct"
-        and not is_new.all()
-        and (median := np.nanmedian(differences)) > MAX_CURVE_DIFFERENCE
-    ):
+    median = 0 if is_new.all() else np.nanmedian(differences)
+    if mode != "correct" and median > MAX_CURVE_DIFFERENCE:
         raise DifferentValuesError(f"is another curve or unit: its median difference is {median:.1%}")
     is_corrected, changes = differences > 0, {}
     if mode == "fetch" and is_corrected.any():
-        stored_scores, scores = (
-            _score_rows(stored, dates, months, candidates)
-            for candidates in (np.where(is_new, values, stored_values), values)
-        )
+        stored_scores = _score_rows(stored, dates, months, np.where(is_new, values, stored_values))
+        scores = _score_rows(stored, dates, months, values)
         is_corrected &= stored_scores > np.maximum(2 * scores, MIN_CORRECTED_SCORE)
         is_corrected &= ~np.isin(dates, np.array(series_params.accept, "datetime64[D]"))
     is_used = is_new | is_corrected

@@ -135,9 +135,8 @@ def _plan_series_update(
     if path and stored is None and (vintages := read_vintages(path.parent, name)) is not None:
         stored, is_damaged = SeriesInput.from_values(parsed.series, vintages), True
     if stored is None or is_finer_version(stored.values, parsed.series, series_params, mode):
-        vintages = (
-            create_vintages(parsed.series, "stored") if incoming.vintages is None else incoming.vintages
-        )
+        if (vintages := incoming.vintages) is None:
+            vintages = create_vintages(parsed.series, "stored")
         change = "a new file" if stored is None else f"it was {infer_period(stored.values)}"
         merge, stored = Merge(vintages, {"new": change}), None
     else:

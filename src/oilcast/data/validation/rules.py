@@ -115,11 +115,8 @@ def build_series_rules(series: pd.Series, series_params: SeriesParams, today: dt
     if is_market or series_params.transform in ("return", "log"):
         if series_params.role != "reference":  # a pegged currency is constant
             _add_run_rule(rule_set, values, MAX_RUN_LENGTH[period])
-        ratio = (
-            MIN_SPIKE_RATIO
-            if series_params.role == "driver" and not series_params.front_month
-            else MIN_PRICE_SPIKE_RATIO
-        )
+        is_index = series_params.role == "driver" and not series_params.front_month
+        ratio = MIN_SPIKE_RATIO if is_index else MIN_PRICE_SPIKE_RATIO
         _add_anomaly_rules(rule_set, detect_anomalies(values, series_params.changes == "additive", ratio))
     else:  # a rate or an indicator may stay constant, and jump by any ratio
         _add_anomaly_rules(rule_set, detect_placeholders(values))
@@ -156,9 +153,8 @@ def build_curve_rules(
     has_prompt = curve.first_months == curve.get_prompt_months(curve.dates)
     row_sums = np.where(has_prompt, np.nansum(_mask_huge_values(curve.settlements), axis=1), np.nan)
     _add_run_rule(rule_set, row_sums, MAX_RUN_LENGTH["daily"])
-    _add_anomaly_rules(
-        rule_set, detect_anomalies(_mask_huge_values(medians), spike_ratio=MIN_PRICE_SPIKE_RATIO)
-    )
+    anomalies = detect_anomalies(_mask_huge_values(medians), spike_ratio=MIN_PRICE_SPIKE_RATIO)
+    _add_anomaly_rules(rule_set, anomalies)
     scores, start = np.zeros(curve.settlements.shape), _count_shared_rows(curve, trusted) if trusted else 0
     scores[start:] = score_settlements(curve.select_rows(slice(max(start - 1, 0), None)))[min(start, 1) :]
     worst_columns = scores.argmax(axis=1)
@@ -213,9 +209,8 @@ def _count_shared_rows(curve: Curve, other: Curve) -> int:
     rows = slice(min(len(curve), len(other)))
     # Compared as bits, so that NaN equals NaN.
     is_same = (curve.settlements[rows].view(int) == other.settlements[rows].view(int)).all(axis=1)
-    is_same &= (curve.dates[rows] == other.dates[rows]) & (
-        curve.first_months[rows] == other.first_months[rows]
-    )
+    is_same &= curve.dates[rows] == other.dates[rows]
+    is_same &= curve.first_months[rows] == other.first_months[rows]
     return int(np.argmin(np.r_[is_same, False]))
 
 
@@ -225,11 +220,8 @@ def _compute_spot_ratio(curve: Curve, spot: pd.Series) -> float | None:
     rows = np.searchsorted(spot_dates, curve.dates, side="right") - 1
     is_compared = (rows >= 0) & (curve.dates - spot_dates[rows] <= MAX_SPOT_AGE_DAYS * DAY)
     settlements = np.abs(curve.settlements[is_compared, 0]).clip(max=MAX_MAGNITUDE)
-    return (
-        float(np.median(settlements / levels[rows[is_compared]].clip(1 / MAX_MAGNITUDE)))
-        if len(settlements)
-        else None
-    )
+    ratios = settlements / levels[rows[is_compared]].clip(1 / MAX_MAGNITUDE)
+    return float(np.median(ratios)) if len(ratios) else None
 
 
 def _add_run_rule(rule_set: RuleSet, values: np.ndarray, max_length: int) -> None:

@@ -29,9 +29,8 @@ def score_settlements(curve: Curve) -> np.ndarray:
     medians = compute_row_medians(curve)[row_indices]
     scores, is_positive = np.zeros(len(values)), (values > 0) & (medians > 0)
     scores[is_positive] = _score_positive(curve, *(a[is_positive] for a in (row_indices, months, values)))
-    is_invalid = (np.abs(values) / MAX_RATIO > np.abs(medians)) | (
-        np.abs(values) < np.abs(medians) / MAX_RATIO
-    )
+    magnitudes, median_magnitudes = np.abs(values), np.abs(medians)
+    is_invalid = (magnitudes / MAX_RATIO > median_magnitudes) | (magnitudes < median_magnitudes / MAX_RATIO)
     negative = np.flatnonzero((values < 0) & (medians > 0))
     is_invalid[negative] |= curve.get_expiries(months[negative]) - dates[negative] > MAX_NEGATIVE_DAYS * DAY
     matrix = np.zeros(curve.settlements.shape)
@@ -46,12 +45,11 @@ def drop_outliers(curve: Curve, accepted_dates: Sequence[dt.date]) -> tuple[Curv
     if not is_outlier.any():
         return curve, ""
     dates, months, values = curve.to_rows()
-    remainder = Curve.from_rows(
-        dates[~is_outlier], months[~is_outlier], values[~is_outlier], curve.expiry_table
-    )
-    return remainder, describe_rows(
+    description = describe_rows(
         dates[is_outlier], months[is_outlier], values[is_outlier], "omitted as outliers"
     )
+    is_kept = ~is_outlier
+    return Curve.from_rows(dates[is_kept], months[is_kept], values[is_kept], curve.expiry_table), description
 
 
 def describe_rows(dates: np.ndarray, months: np.ndarray, values: np.ndarray, verb: str) -> str:
