@@ -7,7 +7,7 @@ import pandas as pd
 
 from oilcast.evaluation.metrics import compute_row_scores, crps, is_covered, summarize_scores
 
-HEADLINE_SCORES = ("crps", "rmse", "mae", "coverage_80", "coverage_95")
+HEADLINE_SCORES = ("outcomes", "crps", "rmse", "mae", "coverage_80", "coverage_95")
 FORECAST_KEY = ["sampling", "horizon", "origin", "target"]
 CALIBRATION_PERCENTS = range(10, 100, 10)
 

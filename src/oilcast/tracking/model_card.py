@@ -14,7 +14,9 @@ SCORE_COLUMNS = {
     "crps_skill_no_change": ("skill against no_change", "{:+.1%}"),
     "coverage_80": ("in 80% range", "{:.1%}"),
     "coverage_95": ("in 95% range", "{:.1%}"),
+    "outcomes": ("outcomes", "{:.0f}"),
 }
+MIN_COVERAGE_80 = 0.7
 
 
 def format_model_card(version: Version, artifact: ModelArtifact, metrics: Mapping[str, float]) -> str:
@@ -89,6 +91,9 @@ def _list_limits(
         limits.append(f"Horizons beyond {max(scores)} are not backtested.")
     if worse := [str(horizon) for horizon, row in scores.items() if (row["crps_skill_garch"] or 0) < -0.005]:
         limits.append(f"Its CRPS was higher than garch's at horizon {', '.join(worse)}.")
+    coverages = {horizon: row["coverage_80"] for horizon, row in scores.items()}
+    if narrow := [str(horizon) for horizon, value in coverages.items() if (value or 0) < MIN_COVERAGE_80]:
+        limits.append(f"Its 80% range held under {MIN_COVERAGE_80:.0%} at horizon {', '.join(narrow)}.")
     return limits
 
 
