@@ -5,6 +5,7 @@ import shutil
 import pytest
 from simulated_books import simulate_snapshot
 from workspaces import (
+    SERIES,
     open_registry,
     run_command,
     run_stages,
@@ -130,3 +131,12 @@ def test_workspaces_that_share_a_store_cannot_replace_each_others_champions(
         (NAME, "no_change"),
         ("desk-brent-daily", "garch"),
     ]
+
+
+def test_newer_reference_series_does_not_make_a_rerun_of_the_past_production(workspace_root):
+    rates = 2 + SERIES["ovx"] / 100
+    rates[:"2015-11-20"].rename("value").to_csv(workspace_root / "data" / "usd_rate.csv")
+    record_production_run(create_context())
+    write_data(workspace_root, SERIES, until="2015-11-19")
+    rates[:"2015-11-27"].rename("value").to_csv(workspace_root / "data" / "usd_rate.csv")
+    assert not is_production_run(create_context())

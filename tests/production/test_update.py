@@ -46,7 +46,7 @@ def report_event(event, arguments):
         attempt_count += 1
         if attempt_count == 20:
             print("blocked", flush=True)
-    if event == "os.rename" and str(arguments[1]).endswith("brent-2015.csv"):
+    if event == "os.rename" and str(arguments[1]).endswith("ledger/brent-2015.csv"):
         print("paused", flush=True)
         sys.stdin.read()
 

@@ -86,7 +86,7 @@ def record_production_run(context: Context) -> None:
 
 def _build_checkpoint(context: Context) -> Checkpoint:
     root, snapshot = context.require_workspace().root, context.snapshot
-    markets = [name for name in snapshot if context.params.get_series(name).role != "driver"]
+    markets = [name for name in snapshot if context.params.get_series(name).is_market]
     last_dates = {market: snapshot[market].index[-1].date() for market in markets}
     # Futures advance the origin on the days between two releases of spot prices.
     last_dates |= {
