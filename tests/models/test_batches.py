@@ -20,6 +20,11 @@ VARIANTS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def stack_small_batches(monkeypatch):
+    monkeypatch.setattr("oilcast.models.networks.stack.MIN_STACK_SIZE", len(VARIANTS))
+
+
 def create_requests(model, variants=VARIANTS, **settings):
     settings = {"window": 4, "stride": 8, "batch_size": 256, "epochs": 4} | settings
     walk_forward = make_walk_forward(model, SERIES, settings=settings)

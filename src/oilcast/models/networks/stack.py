@@ -24,7 +24,7 @@ from oilcast.models.networks.member import Member, Minibatch
 
 # These may differ within a stack, and so may `hidden`, unless a layer normalizes over it.
 FREE_SETTINGS = {"dropout", "learning_rate", "weight_decay", "epochs", "patience", "min_gain", "validation"}
-MIN_STACK_SIZE = 4  # fewer networks are faster on their own fused kernels
+MIN_STACK_SIZE = 8  # a stack launches about as many kernels as this many separate, fused networks
 MAX_STACK_STATES = 2**26  # hidden states in one step; the backward pass keeps about 50 bytes for each
 
 
