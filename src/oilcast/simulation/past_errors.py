@@ -15,6 +15,8 @@ from oilcast.simulation.factors import (
     find_rows,
 )
 
+MIN_CONVERGENCE = 0.02  # a smaller part of a week's drift is not worth pricing each origin's curve
+
 
 def replay_moments(model: MarketModel, rows: np.ndarray, length: int) -> StepMoments:
     """The fit's forecasts from earlier rows, or no change if the model is too slow to replay."""
@@ -52,10 +54,10 @@ def compute_errors(
         spot_moves = compute_spot_changes(history, start_rows, rows[ends]) / bases - drifts
         moves[is_spot] = np.where(is_observed[starts] & is_observed[ends], spot_moves, np.nan)
         if not is_spot.all():
-            forwards = history.forward_curve.price_spot(history.dates[start_rows], dates[ends])
-            gaps = drifts - (forwards - history.prices[start_rows]) / bases
             contract_ranks = [rank for rank in ranks if rank != SPOT]
-            contract_moves = compute_contract_moves(history, contract_ranks, dates[starts], dates[ends])
-            moves[~is_spot] = contract_moves - compute_convergence(steps) * gaps
+            moves[~is_spot] = compute_contract_moves(history, contract_ranks, dates[starts], dates[ends])
+        if not is_spot.all() and (convergence := compute_convergence(steps)) > MIN_CONVERGENCE:
+            forwards = history.forward_curve.price_spot(history.dates[start_rows], dates[ends])
+            moves[~is_spot] -= convergence * (drifts - (forwards - history.prices[start_rows]) / bases)
         errors[index, ends] = moves.T
     return errors, deviations

@@ -249,7 +249,8 @@ class _Backtest:
         if np.isnan(actual).all():
             return
         exposures = Exposures(marks, dict.fromkeys(curves, targets), flat_markets)
-        past, cutoff = PastPrices(model, exposures.factors, self.dates), get_cutoff(int(get_year(origins[0])))
+        past = PastPrices(model, exposures.factors, self.dates, model.days)
+        cutoff = get_cutoff(int(get_year(origins[0])))
         distribution = model.build_distribution(
             exposures.factors, slice(indices[0] - first_index, indices[-1] + 1 - first_index)
         )

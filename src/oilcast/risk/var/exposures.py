@@ -18,6 +18,7 @@ from oilcast.simulation.factors import Factor
 
 # The options on one underlying are priced on a grid of prices by volatilities, which is finer for a few legs.
 GRID_SHAPE, FINE_GRID_SHAPE, MAX_FINE_LEGS = (41, 13), (97, 33), 12
+ROUGH_GRID_SHAPE = (21, 5)
 MAX_EXACT_SAMPLES = 512
 CHUNK_CELLS = 2**18
 MIN_GROWTH = 0.05  # of a volatility index, whose corrected or imputed return may fall below -100%
@@ -128,8 +129,11 @@ class Exposures:
         sensitivities = self.compute_sensitivities(np.zeros(len(self.legs), int), 1)
         return sensitivities @ self.loadings[..., : len(self.factors)]
 
-    def compute_total(self, moves: np.ndarray) -> np.ndarray:
-        """The book's P&L by origin and sample, from the result of `add_bridges`."""
+    def compute_total(self, moves: np.ndarray, is_rough: bool = False) -> np.ndarray:
+        """The book's P&L by origin and sample, from the result of `add_bridges`.
+
+        `is_rough` suffices to rank the samples.
+        """
         marks, legs = self.marks, self.legs
         sizes, slopes = marks.sizes * (legs.option_signs == 0), np.zeros(self.carries.shape)
         np.add.at(slopes, (slice(None), legs.underlying_indices), sizes)
@@ -139,7 +143,7 @@ class Exposures:
         options = np.flatnonzero(legs.option_signs)
         keys = np.column_stack([legs.underlying_indices, self.currency_variables])[options]
         for key in np.unique(keys, axis=0):
-            total += self._revalue_options(options[(keys == key).all(axis=1)], moves)
+            total += self._revalue_options(options[(keys == key).all(axis=1)], moves, is_rough)
         returns = self.compute_changes(moves, np.array([self.result_variable]))[:, 0]
         return self._convert_pnl(
             total, self.values.sum(axis=1, keepdims=True), returns, marks.result_rates[:, None]
@@ -206,7 +210,7 @@ class Exposures:
             self.variances[:, selection, None] * np.maximum(1 + returns, MIN_GROWTH) ** (2 * elasticities),
         )
 
-    def _revalue_options(self, selection: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    def _revalue_options(self, selection: np.ndarray, moves: np.ndarray, is_rough: bool) -> np.ndarray:
         """The P&L in dollars, by origin and sample, of options with one underlying and one currency."""
         index = self.legs.underlying_indices[selection[0]]
         variables = np.array([index, self.volatility_variables[index], self.currency_variables[selection[0]]])
@@ -216,19 +220,23 @@ class Exposures:
             arguments = (array[:, None] for array in (changes, returns, 1 + rate_returns))
             return self._price_options(selection, *arguments).sum(axis=1) - values
         # In its own currency, an option's strike is constant.
-        changes = (changes - self.marks.fixings.averages[:, index, None] * rate_returns) / (1 + rate_returns)
+        averages = self.marks.fixings.averages[:, index, None].astype(moves.dtype)
+        changes = (changes - averages * rate_returns) / (1 + rate_returns)
         is_fine = len(selection) * len(moves) <= MAX_FINE_LEGS
-        row_count, column_count = FINE_GRID_SHAPE if is_fine else GRID_SHAPE
+        row_count, column_count = FINE_GRID_SHAPE if is_fine else ROUGH_GRID_SHAPE if is_rough else GRID_SHAPE
         price_nodes, rows, row_weights = _create_grid(changes, row_count)
         return_nodes, columns, column_weights = _create_grid(returns, column_count)
         nodes = (price_nodes.repeat(column_count, axis=1), np.tile(return_nodes, row_count))
         table = self._price_options(selection, nodes[0][:, None], nodes[1][:, None], 1.0).sum(axis=1)
+        table = (table - values).astype(moves.dtype)
         cells = np.arange(len(table))[:, None] * table.shape[1] + rows * column_count + columns
         near, far = (
             table.take(corner) + column_weights * np.diff(table.ravel()).take(corner)
             for corner in (cells, cells + column_count)
         )
-        return (near + row_weights * (far - near)) * (1 + rate_returns) - values
+        return (near + row_weights * (far - near)) * (1 + rate_returns) + values.astype(
+            moves.dtype
+        ) * rate_returns
 
     @staticmethod
     def _convert_pnl(
@@ -240,11 +248,11 @@ class Exposures:
 
 def _create_grid(samples: np.ndarray, node_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Nodes by origin, sparser among outliers; each sample's lower node; and the upper node's weight."""
-    scales = 2 * np.abs(samples).mean(axis=1, keepdims=True, dtype=float) + 1e-9
+    scales = 2 * np.abs(samples).mean(axis=1, keepdims=True) + 1e-9
     coordinates = np.arcsinh(samples / scales)
     low = coordinates.min(axis=1, keepdims=True)
     spacing = np.maximum(coordinates.max(axis=1, keepdims=True) - low, 1e-3) / (node_count - 1)
-    nodes = scales * np.sinh(low + spacing * np.arange(node_count))
+    nodes = scales * np.sinh(low + spacing * np.arange(node_count, dtype=samples.dtype))
     lower = np.minimum((coordinates - low) / spacing, node_count - 2).astype(np.intp)
     cells = lower + node_count * np.arange(len(nodes))[:, None]
     return nodes, lower, (samples - nodes.take(cells)) / np.diff(nodes.ravel()).take(cells)

@@ -33,7 +33,7 @@ from oilcast.simulation.past_errors import compute_errors
 from oilcast.simulation.priors import compute_prior_residuals
 
 CASH_ROLL_ERROR = 0.38  # the mean absolute error, as a fraction of the spread at expiry
-LOOKBACK_STEPS = 750
+LOOKBACK_STEPS = 730  # within the dependence's, so that one replay of the model serves both
 
 
 class FactorModel:

@@ -22,10 +22,11 @@ class PastPrices:
     model: FactorModel
     factors: list[Factor]
     dates: np.ndarray
+    days: float  # the horizon whose correlations impute missing moves
 
     @cached_property
     def covariances(self) -> np.ndarray:
-        return self.model.estimate_covariances(self.factors, self.model.days)
+        return self.model.estimate_covariances(self.factors, self.days)
 
     def observe_moves(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Returns between the dates with these indices, by factor and pair of dates. NaN where unknown."""

@@ -82,7 +82,7 @@ def compute_risk(
         for index, days in enumerate(track_progress(horizons, "risk: horizons", len(horizons))):
             values[index], stress_notes = book.measure_horizon(days)
             notes += stress_notes
-        crises = book.replay_crises()
+        crises = book.replay_crises(horizons[0])
         notes, is_settled = [*notes, *describe_factors(marks, models)], book.lives == 0
     notes += describe_settled(legs, is_settled & ~is_unmodelled)
     table = pd.DataFrame(values.reshape(-1, len(MEASURES)), columns=MEASURES)
@@ -138,15 +138,19 @@ class _LiveBook:
             ]
         dates, frequency = self._stress_dates
         stress = compute_stressed_var(
-            exposures, PastPrices(model, exposures.factors, dates), frequency, self.confidence, self.seed
+            exposures,
+            PastPrices(model, exposures.factors, dates, days),
+            frequency,
+            self.confidence,
+            self.seed,
         )
         values[:, STRESSED] = stress.values if stress else np.nan
         return values, describe_stress(stress, horizon)
 
-    def replay_crises(self) -> pd.DataFrame:
-        exposures = Exposures(self.marks, self._list_ends(0))
+    def replay_crises(self, horizon: int) -> pd.DataFrame:
+        exposures, model = Exposures(self.marks, self._list_ends(0)), self.get_model(horizon)
         return replay_crises(
-            exposures, PastPrices(self.get_model(SHOCK_DAYS), exposures.factors, self._stress_dates[0])
+            exposures, PastPrices(model, exposures.factors, self._stress_dates[0], SHOCK_DAYS)
         )
 
     @cached_property

@@ -30,7 +30,7 @@ def compute_stressed_var(
     exposures: Exposures, past: PastPrices, frequency: Sampling, confidence: float, seed: int
 ) -> StressedVar | None:
     """Historical simulation over the year that gives the book its largest VaR; None with less history."""
-    days, days_per_step, window = past.model.days, get_days_per_step(frequency), STEPS_PER_YEAR[frequency]
+    days, days_per_step, window = past.days, get_days_per_step(frequency), STEPS_PER_YEAR[frequency]
     steps = max(round(days / days_per_step), 1)
     if len(ends := np.arange(steps, len(past.dates))) < window:
         return None
@@ -41,9 +41,8 @@ def compute_stressed_var(
         moves[is_short] = imputation.complete_moves(_draw_noise(past, moves, steps, seed))[is_short]
     exposures = exposures.remove_carry()
     moves = exposures.add_bridges(moves[None] * np.sqrt(days / (steps * days_per_step)), steps)
-    stop = window + int(
-        _compute_var(sliding_window_view(exposures.compute_total(moves)[0], window), confidence).argmax()
-    )
+    windows = sliding_window_view(exposures.compute_total(moves, is_rough=True)[0], window)
+    stop = window + int(_compute_var(windows, confidence).argmax())
     pnl = exposures.compute_positions(moves[..., stop - window : stop])
     is_imputed = np.isnan(observed[:, stop - window : stop]).mean(axis=1) > 0.5
     markets = sorted({past.factors[index].market for index in np.flatnonzero(is_imputed)})
@@ -56,16 +55,24 @@ def replay_crises(exposures: Exposures, past: PastPrices) -> pd.DataFrame:
 
     `exposures` must have a horizon of zero.
     """
-    records = []
-    for crisis, bounds in STRESS_PERIODS.items():
-        start, end = np.array(bounds, dtype="datetime64[D]")
+    bounds = {}
+    for crisis, period in STRESS_PERIODS.items():
+        start, end = np.array(period, dtype="datetime64[D]")
         first, stop = np.searchsorted(past.dates, [start, end + DAY])
         if first > 0 and stop > first and past.dates[-1] >= end:
-            moves = past.compute_moves(np.full(stop - first, first - 1), np.arange(first, stop))
-            dates, pnl = past.dates[first:stop], exposures.compute_total(moves[None])[0]
-            records.append(
-                (crisis, past.dates[first - 1], dates[-1], pnl[-1], dates[pnl.argmin()], pnl.min())
-            )
+            bounds[crisis] = (first - 1, stop)
+    pairs = np.array([(eve, index) for eve, stop in bounds.values() for index in range(eve + 1, stop)], int)
+    records = []
+    if bounds:
+        starts, ends = pairs.T
+        moves = past.compute_moves(starts, ends)[None]
+        rough = exposures.compute_total(moves, is_rough=True)[0]
+        periods = [np.flatnonzero(starts == eve) for eve, _ in bounds.values()]
+        samples = np.array([(period[-1], period[rough[period].argmin()]) for period in periods])
+        pnl = exposures.compute_total(moves[..., samples.ravel()]).reshape(-1, 2)
+        for crisis, (last, worst), (last_pnl, worst_pnl) in zip(bounds, samples, pnl, strict=True):
+            eve, end, worst_date = past.dates[[starts[last], ends[last], ends[worst]]]
+            records.append((crisis, eve, end, last_pnl, worst_date, worst_pnl))
     return pd.DataFrame(records, columns=[column.name for column in CRISIS_COLUMNS])
 
 
