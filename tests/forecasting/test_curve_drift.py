@@ -4,7 +4,6 @@ import datetime as dt
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from simulated import (
     PARAMS,
@@ -13,16 +12,14 @@ from simulated import (
     simulate_curve,
     simulate_garch_returns,
     simulate_oil_markets,
-    with_model,
 )
+from workspaces import make_workspace, open_registry, run_stages, set_models, set_params
 
 from oilcast import api
 from oilcast.backtesting.audit import audit_look_ahead
 from oilcast.data.snapshot import Snapshot
 from oilcast.evaluation.metrics import crps
 from oilcast.markets.periods import to_days
-from oilcast.params.forecasting import GateParams
-from oilcast.production.promotion.gate import INCUMBENT, select_challenger
 
 WTI, ORIGIN = simulate_oil_markets(1500)["wti"][:"2015-03-10"], dt.date(2015, 3, 10)
 SLOPE = -0.5
@@ -92,32 +89,37 @@ def simulate_planted_market(row_count=2900):
     return Snapshot({"brent": prices, "signal": make_series(signal, "signal")}, {"brent": curve})
 
 
-def test_lightning_module_with_a_one_day_signal_wins_and_harms_no_month(monkeypatch):
+def test_lightning_module_with_a_one_day_signal_becomes_champion_and_harms_no_month(tmp_path, monkeypatch):
+    snapshot, root = simulate_planted_market(), tmp_path / "workspace"
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "docs" / "examples")
-    params = with_model("gru_of_mine", "my_networks.GaussianGru")
-    entry = type(params.series["ovx"])(transform="level")  # which the ensemble does not read
-    features = params.features.model_copy(update={"lags": 1, "windows": ()})
-    params = params.model_copy(update={"series": {"signal": entry}, "features": features})
-    snapshot, start = simulate_planted_market(), dt.date(2016, 1, 1)
-    walks = {
-        name: make_walk_forward(name, snapshot, "brent", settings, params)
-        for name, settings in {"garch": {}, "ensemble": {}, "gru_of_mine": {"window": 1, "epochs": 6}}.items()
-    }
-    tables = {name: walk.backtest(["daily", "monthly"], None, start) for name, walk in walks.items()}
-    candidates, curve_models = {"mine": tables["gru_of_mine"]}, [INCUMBENT, "mine"]
-    result = select_challenger(tables["ensemble"], candidates, "daily", GateParams(), {}.get, curve_models)
-    assert result.promoted, result.reason
-    assert "lower 1 day ahead" in result.reason
-
-    months = {name: walk.backtest(["monthly"], range(1, 13), start).dropna() for name, walk in walks.items()}
-    losses = pd.DataFrame(
-        {
-            name: pd.Series(crps(table)).groupby(table["horizon"].to_numpy()).mean()
-            for name, table in months.items()
-        }
+    module = {"class": "my_networks.GaussianGru", "settings": {"window": 1, "epochs": 6}}
+    make_workspace(
+        root,
+        snapshot,
+        "2021-12-31",
+        features={"lags": 1, "windows": []},
+        backtest={"samplings": ["daily", "monthly"], "start": "2016-01-01"},
+        models={"no_change": {}, "garch": {}, "ensemble": {}},
     )
-    assert (losses["gru_of_mine"] < 1.03 * losses["ensemble"]).all()
-    assert losses["garch"][12] > 1.2 * losses["ensemble"][12]  # so a model that ignored the curve would harm
+    # The ensemble reads no driver in levels.
+    set_params(
+        root, series={"brent": {"role": "market"}, "signal": {"transform": "level", "timing_verified": True}}
+    )
+    snapshot.curves["brent"].to_frame().to_csv(root / "data" / "brent_curve.csv", index=False)
+    run_stages(root)
+    set_models(root, ensemble={}, mine=module)
+    run_stages(root)
+    for champion in open_registry(root).list_active_champions():
+        assert champion.reason.startswith("beat ensemble: its error (CRPS) is"), champion.reason
+        assert (champion.model, champion.figures["audit"]) == ("mine", "passed")
+
+    monkeypatch.chdir(root)
+    losses = {}
+    for model in ("garch", "ensemble", "mine"):
+        table = api.backtest("brent", model, "monthly", range(1, 13), track=False).dropna(subset="actual")
+        losses[model] = table.assign(crps=crps(table)).groupby("horizon")["crps"].mean()
+    assert (losses["mine"] < 1.03 * losses["ensemble"]).all()
+    assert losses["garch"][12] > 1.2 * losses["ensemble"][12]  # the harm of ignoring the curve
 
 
 def test_curve_features_are_the_slopes_in_units_of_volatility():
