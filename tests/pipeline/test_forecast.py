@@ -1,6 +1,7 @@
 """When the forecast stage reruns, and when it may write the ledger."""
 
 import datetime as dt
+import shutil
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -69,6 +70,6 @@ def test_rerun_of_an_earlier_commit_writes_no_ledger_line(workspace_root):
     for message in ("Earlier", "Later"):
         run_command(workspace_root, "git", *identity, "commit", "--all", "--allow-empty", "-m", message)
     run_command(workspace_root, "git", "checkout", "HEAD~1")
-    (workspace_root / "ledger" / "brent-2015.csv").unlink()
+    shutil.rmtree(workspace_root / "ledger")
     stages.run_stages(create_context(), ["forecast"])
-    assert list((workspace_root / "ledger").iterdir()) == []
+    assert not (workspace_root / "ledger").exists()
