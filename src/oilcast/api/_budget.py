@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
+from oilcast.api._book import create_request, to_list
 from oilcast.context import DataSource
 from oilcast.environment import create_context
 from oilcast.models.base import Model
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from oilcast.risk.hedging.policy import PolicySource
     from oilcast.risk.hedging.results import HedgeBacktest, HedgeResult
     from oilcast.risk.simulation import SimulationResult
-    from oilcast.services.book import BookRequest
 
 __all__ = ["backtest_hedge", "budget", "collateral", "hedge", "simulate"]
 
@@ -45,7 +45,7 @@ def simulate(
 
     return simulate_prices(
         create_context(data),
-        _to_list(markets or ()),
+        to_list(markets or ()),
         path_count=paths,
         day_count=days,
         contract_count=contracts,
@@ -79,8 +79,8 @@ def budget(
     """
     from oilcast.services.budget import compute_budget
 
-    request = _create_request(positions, columns, data, as_of, currency, scenarios, shifts, model, quotes)
-    return compute_budget(request, confidence, mean, _to_list(hedges))
+    request = create_request(positions, columns, data, as_of, currency, quotes, model, scenarios, shifts)
+    return compute_budget(request, confidence, mean, to_list(hedges))
 
 
 def hedge(
@@ -104,8 +104,8 @@ def hedge(
     from oilcast.risk.hedging.policy import read_policy
     from oilcast.services.hedge import optimize_hedge
 
-    request = _create_request(positions, columns, data, as_of, currency, (), (), model, quotes)
-    return optimize_hedge(request, read_policy(policy), _to_list(hedges), confidence, mean)
+    request = create_request(positions, columns, data, as_of, currency, quotes, model)
+    return optimize_hedge(request, read_policy(policy), to_list(hedges), confidence, mean)
 
 
 def backtest_hedge(
@@ -132,10 +132,10 @@ def backtest_hedge(
     from oilcast.services import hedge_backtest
     from oilcast.services.book import to_date
 
-    request = _create_request(positions, columns, data, as_of, currency, (), (), model, quotes)
+    request = create_request(positions, columns, data, as_of, currency, quotes, model)
     first, last = to_date(start, "start"), to_date(end, "end")
     return hedge_backtest.backtest_hedge(
-        request, first, last, read_policy(policy), _to_list(hedges), confidence, mean
+        request, first, last, read_policy(policy), to_list(hedges), confidence, mean
     )
 
 
@@ -155,28 +155,5 @@ def collateral(
     """What each counterparty can call: now, after `shifts`, and at its peak along the paths (`.table`)."""
     from oilcast.services.collateral import compute_collateral
 
-    request = _create_request(positions, columns, data, as_of, currency, scenarios, shifts, model, quotes)
+    request = create_request(positions, columns, data, as_of, currency, quotes, model, scenarios, shifts)
     return compute_collateral(request, confidence)
-
-
-def _create_request(
-    positions: PositionsSource,
-    columns: ColumnMap | None,
-    data: DataSource | None,
-    as_of: dt.date | str | None,
-    currency: str | None,
-    scenarios: str | Sequence[str],
-    shifts: str | Sequence[str],
-    model: str | type[Model] | None,
-    quotes: TableSource | None,
-) -> BookRequest:
-    from oilcast.services.book import BookRequest, to_date
-    from oilcast.services.book_input import read_book
-
-    context = create_context(data)
-    book, date = read_book(context, positions, columns), to_date(as_of, "as_of")
-    return BookRequest(context, book, date, currency, _to_list(scenarios), _to_list(shifts), model, quotes)
-
-
-def _to_list(texts: str | Sequence[str]) -> list[str]:
-    return [texts] if isinstance(texts, str) else list(texts)

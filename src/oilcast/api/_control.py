@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from oilcast.api._book import create_request
 from oilcast.context import DataSource
 from oilcast.environment import create_context
 from oilcast.models.base import Model
@@ -28,14 +29,10 @@ def limits(
     model: str | type[Model] | None = None,
 ) -> LimitsResult:
     """How much of each limit under `book.limits` in params.yaml the book uses (`.table`)."""
-    from oilcast.services.book import BookRequest, to_date
-    from oilcast.services.book_input import read_book
     from oilcast.services.limits import measure_limits
 
-    context = create_context(data)
-    book, texts = read_book(context, positions, columns), [shifts] if isinstance(shifts, str) else shifts
     return measure_limits(
-        BookRequest(context, book, to_date(as_of, "as_of"), currency, shifts=texts, model=model)
+        create_request(positions, columns, data, as_of, currency, model=model, shifts=shifts)
     )
 
 

@@ -4,8 +4,8 @@ import datetime as dt
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from oilcast.api._book import create_request
 from oilcast.context import DataSource
-from oilcast.environment import create_context
 from oilcast.models.base import Model
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def risk(
     *,
     scenarios: str | Sequence[str] = (),
     shifts: str | Sequence[str] = (),
-    as_of: dt.date | None = None,
+    as_of: dt.date | str | None = None,
     currency: str | None = None,
     quotes: TableSource | None = None,
     columns: Mapping[str, str] | Sequence[str] | None = None,
@@ -34,14 +34,9 @@ def risk(
 
     `positions` is a CSV or xlsx file, a DataFrame or a list of records. `horizons` are in trading days.
     """
-    from oilcast.services.book import BookRequest
-    from oilcast.services.book_input import read_book
     from oilcast.services.risk import measure_risk
 
-    context = create_context(data)
-    scenarios, shifts = ([texts] if isinstance(texts, str) else texts for texts in (scenarios, shifts))
-    book = read_book(context, positions, columns)
-    request = BookRequest(context, book, as_of, currency, scenarios, shifts, model, quotes)
+    request = create_request(positions, columns, data, as_of, currency, quotes, model, scenarios, shifts)
     return measure_risk(request, horizons if isinstance(horizons, Sequence) else [horizons], confidence)
 
 
@@ -54,7 +49,7 @@ def backtest_risk(
     confidence: float = 0.99,
     benchmarks: bool = True,
     held: bool | Mapping[dt.date, PositionsSource] = False,
-    as_of: dt.date | None = None,
+    as_of: dt.date | str | None = None,
     currency: str | None = None,
     columns: Mapping[str, str] | Sequence[str] | None = None,
     data: DataSource | None = None,
@@ -66,12 +61,10 @@ def backtest_risk(
     the positions really held: those that `update` recorded for this book, or those of a mapping by date.
     """
     from oilcast.services import risk as service
-    from oilcast.services.book import BookRequest
     from oilcast.services.book_input import read_book
 
-    context = create_context(data)
-    request = BookRequest(context, read_book(context, positions, columns), as_of, currency, model=model)
-    books = None
+    request = create_request(positions, columns, data, as_of, currency, model=model)
+    context, books = request.context, None
     if isinstance(held, Mapping):
         books = {date: read_book(context, source, columns) for date, source in held.items()}
     elif held:

@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from oilcast.api._book import create_request
 from oilcast.context import DataSource
 from oilcast.environment import create_context
 from oilcast.errors import OilcastError
@@ -33,15 +34,9 @@ def value(
     `shifts` are such as "+10%", "wti=-30%" or "vol=+5". `quotes` holds forward prices and volatilities by
     month. `.deltas` is by market and month, and `.positions` says how each row was read.
     """
-    from oilcast.services.book import BookRequest, to_date
-    from oilcast.services.book_input import read_book
     from oilcast.services.value import value_book
 
-    context = create_context(data)
-    book, texts = read_book(context, positions, columns), [shifts] if isinstance(shifts, str) else shifts
-    return value_book(
-        BookRequest(context, book, to_date(as_of, "as_of"), currency, shifts=texts, quotes=quotes)
-    )
+    return value_book(create_request(positions, columns, data, as_of, currency, quotes, shifts=shifts))
 
 
 def pnl(
