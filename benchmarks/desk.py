@@ -22,7 +22,7 @@ import pandas as pd
 
 from benchmarks.serving import HOST, Server, encode_request, start_server
 
-LARGE_BOOK_SIZE, REPEAT_COUNT = 10_000, 7
+LARGE_BOOK_SIZE, REPEAT_COUNT = 2000, 7
 IDLE_CPU_SECONDS = 0.02  # in a tenth of a second
 
 type Record = dict[str, str | float]

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+import re
 import shutil
 from contextlib import chdir, contextmanager
 
@@ -234,10 +235,13 @@ def test_a_tooltip_holds_only_the_values_of_its_date(browser, report_root):
         start, end = get_x_range(card)
         x = box["x"] + box["width"] * ((pd.Timestamp("2024-03-01") - start) / (end - start))
         page.mouse.move(x, box["y"] + box["height"] / 2, steps=2)
-        expect(card.locator(".hoverlayer")).to_contain_text("2024-03-01")
-        assert card.locator(".hoverlayer .legendtext").all_text_contents() == [
-            f"published : {simulate_snapshot()['wti']['2024-03-01']:.2f}"
-        ]
+        expect(card.locator(".hoverlayer")).to_contain_text("published")
+        text = card.locator(".hoverlayer").text_content()
+    # A day is about one pixel wide here, and the nowcast and the median start a few pixels away.
+    (date,) = re.findall(r"\d{4}-\d\d-\d\d", text)
+    assert f"{simulate_snapshot()['wti'][date]:.2f}" in text
+    assert "nowcast" not in text
+    assert "median" not in text
 
 
 def test_charts_follow_a_resized_window(browser, report_root):
