@@ -97,7 +97,7 @@ def make_request(*rows, context=None, model="no_change", **options):
     return BookRequest(context or get_context(), book, model=model, **options)
 
 
-def change_curve(frame):
+def make_curve_context(frame):
     """A context whose WTI curve has the rows of `frame`."""
     return make_context(Snapshot(simulate_snapshot().series, {"wti": Curve.from_frame(frame, rule="cl")}))
 

@@ -7,12 +7,12 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
 from simulated_books import (
-    change_curve,
     get_context,
     get_irregular_models,
     get_models,
     make_book,
     make_context,
+    make_curve_context,
     make_request,
     simulate_snapshot,
 )
@@ -195,7 +195,7 @@ def test_butterfly_and_far_spread_are_calibrated(months):
     frame = simulate_snapshot().curves["wti"].to_frame()
     frame["settlement"] *= 1 + np.random.default_rng(2).normal(0, 3e-4, len(frame))
     rows = [f"{month},wti,future,{1000 * count},bbl,{month}" for month, count in months.items()]
-    scores = run_backtest(rows, change_curve(frame).data, start=dt.date(2021, 1, 1)).scores.iloc[0]
+    scores = run_backtest(rows, make_curve_context(frame).data, start=dt.date(2021, 1, 1)).scores.iloc[0]
     assert scores["coverage_80"] == pytest.approx(0.8, abs=0.08)
     assert scores["exceeded_long"] < 0.02
 

@@ -8,12 +8,12 @@ from simulated_books import (
     EURO_DEVIATION,
     ORIGIN,
     OVX_DEVIATION,
-    change_curve,
     fit_models,
     get_context,
     get_irregular_models,
     get_models,
     make_context,
+    make_curve_context,
     make_request,
     simulate_snapshot,
 )
@@ -303,7 +303,7 @@ def test_short_curve_has_nearly_the_risk_of_a_curve_with_history(day_count):
     snapshot = simulate_snapshot()
     frame, dates = snapshot.curves["wti"].to_frame(), snapshot.curves["wti"].dates
     context = (
-        change_curve(frame[frame["date"] >= dates[-day_count]])
+        make_curve_context(frame[frame["date"] >= dates[-day_count]])
         if day_count
         else make_context(Snapshot(snapshot.series))
     )

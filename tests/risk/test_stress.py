@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from simulated_books import change_curve, get_context, make_context, make_request, simulate_snapshot
+from simulated_books import get_context, make_context, make_curve_context, make_request, simulate_snapshot
 
 from oilcast.data.snapshot import Snapshot
 from oilcast.services.risk import measure_risk
@@ -48,7 +48,7 @@ def test_market_with_a_short_history_removes_no_stress(barrels):
 
 
 def test_contract_follows_spot_in_a_crisis_before_its_curve():
-    context = change_curve(simulate_snapshot().curves["wti"].to_frame().query("date >= '2022-01-01'"))
+    context = make_curve_context(simulate_snapshot().curves["wti"].to_frame().query("date >= '2022-01-01'"))
     actual, expected = (
         measure_risk(make_request("near,wti,future,1000,bbl,2024-05", context=item), [1]).crises.set_index(
             "crisis"
@@ -113,6 +113,8 @@ def test_future_converges_to_a_dated_spot_price_on_a_steep_curve():
         frame[is_last].set_index("contract")["settlement"]["2024-10"],
     )
     request = make_request(
-        "october,wti,future,1,bbl,2024-10", context=change_curve(frame), scenarios=["wti=+0%@2024-09-20"]
+        "october,wti,future,1,bbl,2024-10",
+        context=make_curve_context(frame),
+        scenarios=["wti=+0%@2024-09-20"],
     )
     assert measure_risk(request, [1]).table["scenario_pnl"][0] == pytest.approx(spot - settlement, rel=0.1)

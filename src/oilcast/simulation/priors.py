@@ -1,6 +1,7 @@
 """The dependence of risk factors whose common history is short or absent, as with a curve of one day.
 
-The constants are rounded from each market's prices of 2007 to 2015.
+The constants are rounded from each market's prices of 2007 to 2015. Brent's daily basis, which has since
+halved, is set lower.
 """
 
 from typing import NamedTuple

@@ -269,7 +269,7 @@ class _Backtest:
                 "filtered_historical": partial(benchmarks.simulate_filtered, garch_models),
             }
         is_spot = np.array([factor.rank == SPOT for factor in exposures.factors])
-        outcomes = 100 * past.observe_moves(indices, indices + self.horizon)[is_spot].T
+        outcomes = 100 * past.read_moves(indices, indices + self.horizon)[is_spot].T
         labels = {"market": BOOK_MARKET, "sampling": model.frequency, "origin": origins, "target": targets}
         labels |= {"horizon": self.horizon, "last": 0.0, "actual": actual}
         labels |= {"flat_markets": ", ".join(flat_markets)}

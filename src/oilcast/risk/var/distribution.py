@@ -14,7 +14,7 @@ from oilcast.simulation.dependence import (
 )
 from oilcast.simulation.factors import Factor
 
-# How far what offsets takes a Student-t's shape, and that of its own past errors. Chosen before 2016.
+# How far what offsets takes a Student-t's shape, and that of its own past errors.
 STUDENT_WEIGHT, PAST_SHAPE_WEIGHT = 0.3, 0.5
 MIN_RATIO = 1e-6
 GRADIENT_STEP = 0.01  # of the book's VaR, in one factor's mean absolute P&L

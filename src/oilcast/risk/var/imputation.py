@@ -46,7 +46,7 @@ class Imputation:
             )
         return cls(moves, covariances, gaps)
 
-    def complete_moves(self, noise: np.ndarray | None = None) -> np.ndarray:
+    def fill_moves(self, noise: np.ndarray | None = None) -> np.ndarray:
         """A NaN becomes its conditional mean, plus the unexplained part of `noise`."""
         moves = self.observed.copy()
         for columns, is_missing, slopes, _ in self.gaps:
@@ -58,7 +58,7 @@ class Imputation:
 
     def estimate_magnitudes(self) -> np.ndarray:
         """Absolute moves. An imputed one is scaled up to its factor's deviation."""
-        magnitudes, variances = np.abs(self.complete_moves()), np.diag(self.covariances) + 1e-30
+        magnitudes, variances = np.abs(self.fill_moves()), np.diag(self.covariances) + 1e-30
         for columns, is_missing, _, covariances in self.gaps:
             shares = 1 - np.diag(covariances) / variances[is_missing]
             magnitudes[np.ix_(is_missing, columns)] /= np.sqrt(shares.clip(1e-6))[:, None]

@@ -59,7 +59,7 @@ class Marks:
             np.array([inputs.result_rate]),
         )
 
-    def select(self, is_selected: np.ndarray) -> Marks:
+    def select_legs(self, is_selected: np.ndarray) -> Marks:
         """As `Legs.select`."""
         used = np.unique(self.legs.underlying_indices[is_selected])
         by_underlying = {

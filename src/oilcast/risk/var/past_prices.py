@@ -28,7 +28,7 @@ class PastPrices:
     def covariances(self) -> np.ndarray:
         return self.model.estimate_covariances(self.factors, self.days)
 
-    def observe_moves(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    def read_moves(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Returns between the dates with these indices, by factor and pair of dates. NaN where unknown."""
         moves, start_dates, end_dates = (
             np.empty((len(self.factors), len(ends))),
@@ -39,7 +39,7 @@ class PastPrices:
             if factor.rank < SPOT:
                 moves[index] = self.model.get_series(factor).compute_moves(start_dates, end_dates)
             elif factor.rank == SPOT:
-                moves[index] = self._observe_spot(factor.market, start_dates, end_dates)
+                moves[index] = self._read_spot_moves(factor.market, start_dates, end_dates)
                 indices = [
                     i
                     for i, (market, rank) in enumerate(self.factors)
@@ -50,12 +50,12 @@ class PastPrices:
         return moves
 
     def impute_moves(self, starts: np.ndarray, ends: np.ndarray) -> Imputation:
-        return Imputation.from_moves(self.observe_moves(starts, ends), self.factors, self.covariances)
+        return Imputation.from_moves(self.read_moves(starts, ends), self.factors, self.covariances)
 
     def compute_moves(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        return self.impute_moves(starts, ends).complete_moves()
+        return self.impute_moves(starts, ends).fill_moves()
 
-    def _observe_spot(self, market: str, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    def _read_spot_moves(self, market: str, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         history = self.model.histories[market]
         start_rows, end_rows = (
             find_rows(history, dates).clip(max=history.observed_count - 1) for dates in (starts, ends)

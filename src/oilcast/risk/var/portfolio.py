@@ -190,7 +190,7 @@ class _LiveBook:
         return np.array([var, shortfall, sampling_error]), np.r_[components, var]
 
     def _simulate_standalone(self, is_selected: np.ndarray, days: int) -> np.ndarray:
-        marks = self.marks.select(is_selected[self.marks.legs.position_indices])
+        marks = self.marks.select_legs(is_selected[self.marks.legs.position_indices])
         exposures = Exposures(marks, self._list_ends(days))
         distribution = self.get_model(days).build_distribution(exposures.factors)
         return compute_standalone_risk(exposures, distribution, self.confidence, self.seed, self.origins[0])

@@ -35,10 +35,10 @@ def compute_stressed_var(
     if len(ends := np.arange(steps, len(past.dates))) < window:
         return None
     imputation = past.impute_moves(ends - steps, ends)
-    observed, moves = imputation.observed, imputation.complete_moves()
+    observed, moves = imputation.observed, imputation.fill_moves()
     # A factor with no year of history would move only with the others, and its basis would have no risk.
     if (is_short := np.isfinite(observed).sum(axis=1) < window).any():
-        moves[is_short] = imputation.complete_moves(_draw_noise(past, moves, steps, seed))[is_short]
+        moves[is_short] = imputation.fill_moves(_draw_noise(past, moves, steps, seed))[is_short]
     exposures = exposures.remove_carry()
     moves = exposures.add_bridges(moves[None] * np.sqrt(days / (steps * days_per_step)), steps)
     windows = sliding_window_view(exposures.compute_total(moves, is_rough=True)[0], window)

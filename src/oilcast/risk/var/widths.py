@@ -12,7 +12,7 @@ import numpy as np
 from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
 from oilcast.risk.var.imputation import Imputation
 
-# Half-lives are in steps. The settings were chosen on data before 2016.
+# Half-lives are in steps. See docs/risk.md for how the settings were chosen.
 HALF_LIFE, PRIOR_OUTCOMES = 150, 5
 RECENT_WEIGHTS = {3: 0.2, 20: 0.3}  # by half-life: how far recent one-step errors move the estimate
 FEEDBACK_HALF_LIFE, FEEDBACK_EXPONENT = 10, 0.4  # of the recent errors in units of the estimate itself
@@ -53,7 +53,7 @@ class PastErrors:
             excess += weight * (_estimate_ratios(net, total, half_life, long_run, 1) / long_run - 1)
         earlier = np.concatenate([priors[0][..., None], (long_run * excess)[..., :-1]], axis=-1)
         excess *= _estimate_ratios(net / earlier, total, FEEDBACK_HALF_LIFE, 1, 2) ** FEEDBACK_EXPONENT
-        signs = np.sign(deltas @ self.errors[0].complete_moves())
+        signs = np.sign(deltas @ self.errors[0].fill_moves())
         shapes, shape_weights = self._estimate_shapes(signs * net, weights, long_run * excess)
         # When a model's recent ranges were too narrow or too wide, a spread's change with its own errors.
         recent, typical = (
@@ -80,7 +80,7 @@ class PastErrors:
         """
         errors, magnitudes = self.errors[horizon_index], np.abs(deltas)
         total, shares = magnitudes @ errors.estimate_magnitudes(), errors.compute_known_shares(deltas)
-        net = np.sqrt(shares) * np.abs(deltas @ errors.complete_moves()) + (1 - shares) * priors * total
+        net = np.sqrt(shares) * np.abs(deltas @ errors.fill_moves()) + (1 - shares) * priors * total
         units = np.maximum(magnitudes @ self.deviations[horizon_index], total / MAX_ERROR)
         weights = shares**KNOWN_EXPONENT * (total > 0)
         multipliers = weights / np.maximum(units, 1e-300)
