@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sized
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -71,8 +72,13 @@ def _validate_row_count(row_count: int) -> None:
         raise OilcastError(f"There are {row_count:,} positions; expected 1 to {MAX_POSITIONS:,}.")
 
 
+@lru_cache(maxsize=4096)
+def _score_unknown_header(text: str) -> float:
+    return 0.1 if re.search("[a-z]", text, re.I) and propose_column(text) != IGNORE else 0
+
+
 def _score_header(text: str, mapping: Mapping[str, str]) -> float:
-    return 1 if find_column(text, mapping) else 0.1 if propose_column(text) != IGNORE else 0
+    return 1 if find_column(text, mapping) else _score_unknown_header(text)
 
 
 def _read_table(
