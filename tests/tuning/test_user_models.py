@@ -64,7 +64,8 @@ def test_user_model_is_tuned_tracked_registered_without_pickle_and_served(model,
     client, experiment_id = registry.store.client, registry.store.get_experiment_id("brent-sweeps")
     (run,) = client.search_runs([experiment_id], f"tags.model = '{model}' and tags.trial = '1'")
     curve = [point.value for point in client.get_metric_history(run.info.run_id, "loss/validation")]
-    assert curve == sweep.trials[1]["curve"] and len(curve) == EPOCH_COUNTS.get(model, 0)
+    assert curve == sweep.trials[1]["curves"].get("validation", [])
+    assert len(curve) == EPOCH_COUNTS.get(model, 0)
     suffixes = {file.suffix for file in (workspace / "mlruns").rglob("*")}
     assert ".npz" in suffixes and not suffixes & {".pkl", ".pickle", ".joblib", ".pt", ".pth", ".ckpt"}
 
