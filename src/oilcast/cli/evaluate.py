@@ -95,9 +95,10 @@ def diagnose(
     result = diagnose_data(context, market, start, end)
     data_age = format_data_age(result.data_ends, context.today)
     if output_format == "table":
-        return print(format_diagnostics(result.diagnostics), data_age, sep="\n\n")
-    print(json.dumps(result.diagnostics, indent=1))
-    return print_note(data_age)
+        print(format_diagnostics(result.diagnostics), data_age, sep="\n\n")
+    else:
+        print(json.dumps(result.diagnostics, indent=1))
+        print_note(data_age)
 
 
 @app.command()

@@ -2,7 +2,6 @@
 
 import shutil
 import time
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +19,7 @@ from oilcast.forecasting.predictor import build_forecast_table
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.runtime.console import print_note
-from oilcast.runtime.files import hash_values, read_json, write_atomic, write_json
+from oilcast.runtime.files import hash_values, read_json, remove_entries_except, write_atomic, write_json
 from oilcast.tracking.backtests import track_training
 from oilcast.tracking.store import Store
 from oilcast.tuning.executor import open_model_executor
@@ -49,7 +48,7 @@ def save_backtests(context: Context, *models: str) -> None:
     for model in models or context.params.models:
         _save_model_backtests(context, outputs, model, histories)
     if not models:
-        _remove_entries_except(outputs.backtests, context.params.models)
+        remove_entries_except(outputs.backtests, context.params.models)
 
 
 def _save_model_backtests(
@@ -85,7 +84,7 @@ def _save_model_backtests(
             descriptions[market] = description
             file_names |= {table.path.name for table in tables.values()}
     write_json(directory / "fits.json", descriptions)
-    _remove_entries_except(directory, file_names)
+    remove_entries_except(directory, file_names)
 
 
 def _update_tables(walk: WalkForward, targets: pd.DataFrame, directory: Path) -> dict[int, YearTable]:
@@ -131,15 +130,6 @@ def _read_previous_fits(directory: Path) -> dict[str, FitDescription]:
 def _read_keys(path: Path) -> dict[str, str]:
     """Empty for a missing or damaged file, which is then recomputed."""
     with suppress(OSError, ValueError):
-        return {
-            key.decode(): value.decode() for key, value in (pq.read_metadata(path).metadata or {}).items()
-        }
+        metadata = pq.read_metadata(path).metadata or {}
+        return {key.decode(): value.decode() for key, value in metadata.items()}
     return {}
-
-
-def _remove_entries_except(directory: Path, names: Collection[str]) -> None:
-    for path in [path for path in directory.iterdir() if path.name not in names]:
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink()

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
+from operator import itemgetter
 
 import pandas as pd
 
@@ -9,11 +10,8 @@ import pandas as pd
 def format_checks(checks: pd.DataFrame) -> str:
     """A line for each check. Horizons of one task that lack data share a line."""
     rows = []
-    key_columns = ["status", "market", "sampling", "check"]
-    for key, group in itertools.groupby(
-        checks.to_dict("records"), lambda row: [row[name] for name in key_columns]
-    ):
-        status, market, sampling, check = key
+    get_key = itemgetter("status", "market", "sampling", "check")
+    for (status, market, sampling, check), group in itertools.groupby(checks.to_dict("records"), get_key):
         results = list(group)
         if pd.isna(results[0]["horizon"]):
             details = [result["detail"] for result in results]

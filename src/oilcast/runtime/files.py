@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,14 @@ def link_file(source: Path | str, destination: Path | str) -> None:
         os.link(source, destination)
     except OSError:  # a different file system, or one without hard links
         shutil.copyfile(source, destination)
+
+
+def remove_entries_except(directory: Path, names: Collection[str]) -> None:
+    for path in [path for path in directory.iterdir() if path.name not in names]:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 def describe_os_error(error: OSError) -> str:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from oilcast.errors import OilcastError
 from oilcast.params import TEMPLATE_DIRECTORY
-from oilcast.runtime.files import write_atomic
+from oilcast.runtime.files import remove_entries_except, write_atomic
 from oilcast.workspace.paths import Workspace
-from oilcast.workspace.versioning import track_data
+from oilcast.workspace.versioning import query_git, track_data
 
 # Path in a workspace: file name in the package's template directory.
 TEMPLATE_FILES = {
@@ -47,7 +47,7 @@ def create_workspace(directory: Path, write_data: Callable[[Path], object]) -> W
             _run_git(directory, "init")
             write_data(directory / "data")
             track_data(directory)
-            rollback.callback(_try_git, directory, "reset", "--", *tracked_files)
+            rollback.callback(query_git, directory, "reset", "--", *tracked_files)
             _commit_files(directory, tracked_files)
             rollback.pop_all()
     except (OilcastError, OSError) as error:
@@ -71,20 +71,12 @@ def _register_cleanup(rollback: ExitStack, directory: Path) -> None:
         return
     for path in (directory, *(directory / name for name in ("data", "mlruns", ".dvc", ".dvc/plots"))):
         if path.is_dir():
-            rollback.callback(_remove_new_entries, path, set(path.iterdir()))
-
-
-def _remove_new_entries(directory: Path, original_entries: set[Path]) -> None:
-    for path in set(directory.iterdir()) - original_entries:
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+            rollback.callback(remove_entries_except, path, {entry.name for entry in path.iterdir()})
 
 
 def _commit_files(directory: Path, names: list[str]) -> None:
     """DVC experiments require an initial commit, also where git has no configured identity."""
-    has_identity = _try_git(directory, "var", "GIT_COMMITTER_IDENT").returncode == 0
+    has_identity = query_git(directory, "var", "GIT_COMMITTER_IDENT") is not None
     identity = [] if has_identity else ["-c", "user.name=oilcast", "-c", "user.email=oilcast@localhost"]
     _run_git(directory, "add", "--", *names)
     # The first commit's hash identifies the workspace on a shared MLflow server, so it must be unique.
@@ -92,11 +84,7 @@ def _commit_files(directory: Path, names: list[str]) -> None:
     _run_git(directory, *identity, "commit", "-m", message, "--", *names)
 
 
-def _try_git(directory: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(["git", *arguments], cwd=directory, capture_output=True, text=True)
-
-
 def _run_git(directory: Path, *arguments: str) -> None:
-    result = _try_git(directory, *arguments)
+    result = subprocess.run(["git", *arguments], cwd=directory, capture_output=True, text=True)
     if result.returncode:
         raise OilcastError(f"git exited with status {result.returncode}: {result.stderr.strip()}")

@@ -191,10 +191,8 @@ def check_scores(
 def check_drift(history: History, cutoff: np.datetime64, drivers: Sequence[str]) -> CheckResult:
     """Alarm if an input is repeatedly outside the central 99% of its training values."""
     inputs = history.drivers[list(drivers)].assign(**{f"{history.market} returns": history.returns})
-    training_inputs, recent_inputs = (
-        inputs.iloc[: history.count_rows_until(cutoff)],
-        inputs.tail(DRIFT_WINDOW),
-    )
+    training_inputs = inputs.iloc[: history.count_rows_until(cutoff)]
+    recent_inputs = inputs.tail(DRIFT_WINDOW)
     lower, upper = training_inputs.quantile([DRIFT_TAIL, 1 - DRIFT_TAIL]).to_numpy()
     outlier_counts = ((recent_inputs < lower) | (recent_inputs > upper)).sum()
     if drifted := [f"{name} ({count})" for name, count in outlier_counts.items() if count >= DRIFT_COUNT]:

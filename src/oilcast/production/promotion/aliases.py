@@ -69,11 +69,9 @@ def move_aliases(plan: Plan, registry: Registry, date: dt.date) -> None:
     if plan.is_empty:
         return
     for sampling, model in plan.models.items():
-        record, champion, challenger = (
-            plan.records.get(sampling, model.record),
-            model.champion,
-            model.challenger,
-        )
+        record = plan.records.get(sampling, model.record)
+        champion = model.champion
+        challenger = model.challenger
         for update in (update for update in plan.updates if update.sampling == sampling):
             assert update.version is not None
             version = registry.get_version(model.name, update.version.number)

@@ -119,10 +119,8 @@ def _log_run(
     benchmarks: Mapping[str, pd.DataFrame],
 ) -> str:
     """Add the description, the scores and the charts to `run`, and write it."""
-    model_spec, files = (
-        run.model_spec,
-        {**run.files, "fits.json": json.dumps(metadata, indent=1, default=str)},
-    )
+    model_spec = run.model_spec
+    files = {**run.files, "fits.json": json.dumps(metadata, indent=1, default=str)}
     if error := metadata["error"]:
         description = f"The backtest of {model_spec.model} on {model_spec.market} failed: {error}"
         tags = {**run.tags, "error": error, DESCRIPTION_TAG: description}
