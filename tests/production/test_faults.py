@@ -136,7 +136,9 @@ def test_concurrent_runs_register_and_issue_once(workspace_root):
     assert len(store.client.search_runs([store.get_experiment_id("brent")])) == 3
     versions = open_registry(workspace_root).list_versions(NAME)
     assert len({version.fit_key for version in versions}) == len(versions)
-    assert sum(len(version.events) for version in versions) == 3  # the first incumbent, and two contests
+    assert (
+        sum(len(version.events) for version in versions) == 3
+    )  # the first incumbent, and two runs of the gate
     assert len(pd.read_csv(ledger_file)) == 2 * row_count
 
 

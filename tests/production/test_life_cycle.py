@@ -1,4 +1,4 @@
-"""A model's path through a real registry: contests, refits, manual promotion and rollback."""
+"""A model's path through a real registry: the gate, refits, manual promotion and rollback."""
 
 import datetime as dt
 import json
@@ -147,7 +147,7 @@ def test_rollback_keeps_the_reasons_and_excludes_the_model_until_it_is_forced(pr
         api.rollback()
 
     write_data(promoted_root, until="2016-01-15")
-    set_params(promoted_root, seed=7)  # gives ensemble a new recipe id
+    set_params(promoted_root, seed=7)  # gives ensemble a new spec id
     run_stages(promoted_root)
     model = registry.list_models()[NAME]
     assert (model.champion.model, model.champion.fitted_until) == ("garch", dt.date(2015, 12, 31))

@@ -83,7 +83,7 @@ class ModelArtifact:
     def validate_history(self, history: History) -> None:
         """Raise unless the prices are of the kind that the model was fitted to."""
         fitted, present = (
-            f"{frequency} prices{' with additive changes' * is_additive}"
+            f"{frequency} prices{' with additive changes' if is_additive else ''}"
             for frequency, is_additive in (
                 (self.frequency, self.is_additive),
                 (history.frequency, history.additive_since is not None),

@@ -45,7 +45,7 @@ def build_target_columns(
         )
     max_horizon = MAX_HORIZONS.get(sampling, 2 * history.calendar.max_steps)
     selected = np.unique(list(horizons or HORIZONS.get(sampling) or range(1, max_horizon + 1)))
-    for horizon in selected[(selected < 1) | (selected > max_horizon)]:
+    if (horizon := next(iter(selected[(selected < 1) | (selected > max_horizon)]), None)) is not None:
         raise OilcastError(
             f"horizon={horizon} is out of range for sampling={sampling}; expected 1 to {max_horizon}."
         )

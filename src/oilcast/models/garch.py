@@ -32,7 +32,7 @@ class Garch(Model["Garch.Settings"]):
         if self.unit == 0:
             raise FitError("The price is constant, so GARCH has no variance to fit.")
         variance = [0.01, 0.07] + [0.01] * self.asymmetric + [0.91]
-        initial_values = [0.0] * (settings.mean == "constant") + variance
+        initial_values = [0.0, *variance] if settings.mean == "constant" else variance
         model: Any = arch_model(
             returns / self.unit, mean=settings.mean, o=int(self.asymmetric), dist=settings.distribution
         )

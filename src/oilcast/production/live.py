@@ -193,7 +193,7 @@ def apply_quotes(context: Context, model: LiveModel, options: LiveOptions) -> Li
         return model
     snapshot = _get_known_snapshot(context, options)
     markets = list_markets(snapshot, context.params)
-    for name in options.prices.keys() - set(markets):
+    if (name := min(options.prices.keys() - set(markets), default=None)) is not None:
         raise OilcastError(f"price names {name!r}, which is not a market. {suggest_name(name, markets)}")
     quotes = Quotes(np.datetime64(options.as_of or context.today), options.prices, context.params)
     history = model.predictor.model_spec.build_live_history(snapshot, quotes)

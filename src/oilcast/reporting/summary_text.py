@@ -27,8 +27,8 @@ def format_summary(
     markets = ", ".join(champions["market"])
     trained = f"Trained and backtested {len(models)} models on {markets}: {', '.join(models)}."
     winners = [
-        _wrap_text(f"{row['market']}: {row['model']}; {row['reason']}", "  ")
-        for _, row in champions.iterrows()
+        _wrap_text(f"{market}: {model}; {reason}", "  ")
+        for market, model, reason in champions[["market", "model", "reason"]].to_numpy()
     ]
     tables = []
     for _, rows in select_short_rows(forecasts.assign(past=False), HORIZONS).groupby("market", sort=False):

@@ -136,7 +136,8 @@ def select_cash_legs(legs: Legs, state: MarketState) -> Legs:
     if not len(legs := legs.select(~np.isnat(legs.payment_dates))):
         raise OilcastError("The book has only spot positions, so no cash flow. Add a physical position.")
     is_missing = np.isnan(state.price_underlyings(legs.underlyings).averages)[legs.underlying_indices]
-    for index in np.flatnonzero(is_missing):
+    if is_missing.any():
+        index = is_missing.argmax()
         market, _, month, basis = legs.underlyings[legs.underlying_indices[index]]
         raise legs.positions[legs.position_indices[index]].create_error(
             f"{basis or market} has no price in {month}. Add its prices, or change start."

@@ -106,7 +106,11 @@ class JointDraws:
             latents[:, index + 1] = values
         for history in filter(_has_own_curve, histories):
             spot, prompt = (latents[factors.index(Factor(history.market, rank))] for rank in (SPOT, 1))
-            followers = [item for item in histories if item.curve_market == history.market != item.market]
+            followers = [
+                item
+                for item in histories
+                if item.curve_market == history.market and item.market != history.market
+            ]
             bases = [
                 _revert_basis(latents[factors.index(Factor(item.market))] - prompt, item, days)
                 for item in followers

@@ -58,7 +58,8 @@ def register_version(
     with tempfile.TemporaryDirectory() as directory:
         Path(directory, CARD_FILE).write_text(f"# {name} version {version.number}\n\n{card}", "utf-8")
         # The model reports these in its responses. A request can hold the workspace's other series.
-        series_names = sorted(list_series_files(registry.store.workspace.data))
+        workspace = registry.store.workspace
+        series_names = sorted(list_series_files(workspace.data, workspace.params.series))
         registration = {"version": version.number, "calibrated": version.calibrated, "series": series_names}
         write_json(Path(directory, ARTIFACT_PATH, REGISTRATION_FILE), registration)
         client.log_model_artifacts(logged_model.model_id, directory)

@@ -73,7 +73,8 @@ class Registry:
         """The champions of the markets in data/ and the samplings in params.yaml, which are kept fitted."""
         workspace = self.store.workspace
         params = workspace.params
-        markets = {name for name in list_series_files(workspace.data) if params.get_series(name).is_market}
+        names = list_series_files(workspace.data, params.series)
+        markets = {name for name in names if params.get_series(name).is_market}
         return [
             version for version in self.list_champions(params.backtest.samplings) if version.market in markets
         ]

@@ -24,8 +24,9 @@ def get_ui_url(store: Store, host: str, port: int) -> str:
         raise OilcastError("MLFLOW_TRACKING_URI names a server, which has its own UI. Open it in a browser.")
     path = "experiments"
     client = store.client  # creates or relocates the embedded store before the server opens it
-    for champion in Registry(store).list_champions()[:1]:
-        if experiment := client.get_experiment_by_name(f"{store.prefix}/{champion.market}"):
+    if champions := Registry(store).list_champions():
+        name = f"{store.prefix}/{champions[0].market}"
+        if experiment := client.get_experiment_by_name(name):
             path += f"/{experiment.experiment_id}/runs"
     address = f"[{host}]" if ":" in host else host
     return f"http://{address}:{port}/#/{path}"

@@ -60,11 +60,11 @@ class CandidateSet:
         self.outputs = Outputs(context.require_workspace())
         self.has_backtests = backtests is not None
         self.backtests = {
-            backtest.spec.id: backtest
+            backtest.model_spec.id: backtest
             for backtest in backtests or ()
-            if backtest.spec.market == market and not backtest.error
+            if backtest.model_spec.market == market and not backtest.error
         }
-        self.specs = {spec_id: backtest.spec for spec_id, backtest in self.backtests.items()}
+        self.specs = {spec_id: backtest.model_spec for spec_id, backtest in self.backtests.items()}
         self.year = context.snapshot[market].index[-1].year
         self._run_ids = {spec_id: backtest.run_id for spec_id, backtest in self.backtests.items()}
         self._walks: dict[str, WalkForward] = {}
@@ -85,7 +85,7 @@ class CandidateSet:
 
     def list_curve_models(self, incumbent: Candidate) -> list[str]:
         """The candidates that follow a current curve, and INCUMBENT if it does."""
-        specs = {backtest.spec.model: backtest.spec for backtest in self.backtests.values()}
+        specs = {backtest.model_spec.model: backtest.model_spec for backtest in self.backtests.values()}
         specs[INCUMBENT] = self.specs[incumbent.spec_id]
         # The class of a frozen champion has been edited or deleted, so the default is assumed.
         names = [name for name, spec in specs.items() if not spec.is_current or spec.depends_on_curve]
@@ -106,12 +106,12 @@ class CandidateSet:
         }
         candidates = {}
         for spec_id, backtest in self.backtests.items():
-            if not backtest.spec.is_current:
+            if not backtest.model_spec.is_current:
                 raise OilcastError(
-                    f"The code or series of {backtest.spec.model} changed since the backtests. "
+                    f"The code or series of {backtest.model_spec.model} changed since the backtests. "
                     "Run `dvc repro`."
                 )
-            candidates[backtest.spec.model] = Candidate(backtest.spec.model, spec_id)
+            candidates[backtest.model_spec.model] = Candidate(backtest.model_spec.model, spec_id)
         benchmark = candidates.get("garch") or candidates.get("no_change")
         statuses = [check.status for check in checks.values()]
         if not self.has_backtests and (len(checks) < len(models) or FitStatus.INVALID in statuses):
@@ -142,7 +142,9 @@ class CandidateSet:
         self._tables = {key: table for key, table in self._tables.items() if key in spec_ids}
 
     def find_audit_failure(self, model: str) -> str | None:
-        spec = next(backtest.spec for backtest in self.backtests.values() if backtest.spec.model == model)
+        spec = next(
+            backtest.model_spec for backtest in self.backtests.values() if backtest.model_spec.model == model
+        )
         try:
             probes = audit_look_ahead(spec, self.context.snapshot, dates=1)
             return next((str(probe) for probe in probes if probe.moved), None)
@@ -213,7 +215,7 @@ class CandidateSet:
         walk, backtest = self._get_walk(spec_id), self.backtests.get(spec_id)
         # `oilcast update` adds data without running the pipeline, so its outputs can be out of date.
         if backtest and backtest.is_result_of(walk):
-            return self.outputs.read_backtests(self.market, backtest.spec.model)
+            return self.outputs.read_backtests(self.market, backtest.model_spec.model)
         table = run_pipeline_backtest(walk, self.context.params)
         assert table is not None  # the market has a sampling
         return table

@@ -150,7 +150,7 @@ def plan_promotion(state: MarketState, choice: GateResult | ForcedChoice | None 
         is_moved = any(update.decision.kind == "forced" for update in updates)
         outcome = "is champion, by force" if is_moved else "is already champion"
         messages.append(
-            f"{choice.candidate.model} {outcome}{f' ({choice.sampling} only)' * bool(choice.sampling)}."
+            f"{choice.candidate.model} {outcome}{f' ({choice.sampling} only)' if choice.sampling else ''}."
         )
     return Plan(state.market, state.models, updates, records, list(dict.fromkeys(messages)))
 

@@ -44,7 +44,7 @@ def promote(
     registry = Registry(Store(workspace))
     with workspace.lock("registry"):
         backtests = publish_runs(context, registry.store)
-        markets = sorted({backtest.spec.market for backtest in backtests} & set(context.snapshot))
+        markets = sorted({backtest.model_spec.market for backtest in backtests} & set(context.snapshot))
         if market and market not in markets:
             raise OilcastError(f"market={market} has no backtest. {suggest_name(market, markets)}")
         if force:

@@ -33,7 +33,7 @@ PLOTS_FILE = "plots.html"
 class PipelineBacktest:
     """One entry of a backtest stage's fits.json, and its MLflow run."""
 
-    spec: ModelSpec
+    model_spec: ModelSpec
     metadata: BacktestDescription
     key: str  # identifies the run
     run_id: str = ""

@@ -177,6 +177,7 @@ def _set_strikes(candidate: Candidate, forward: float, policy: Policy, state: Ma
 def split_candidates(positions: Sequence[Position], state: MarketState) -> Legs:
     """With the position indices of `positions`, all of which must have prices."""
     legs = split_book(Book(tuple(positions), "The proposed trades"), state, include_later_trades=True)
-    for position, reason in legs.unvalued:
+    if legs.unvalued:
+        position, reason = legs.unvalued[0]
         raise OilcastError(f"hedge={position.market!r} cannot be priced: {reason}")
     return legs

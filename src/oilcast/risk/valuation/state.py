@@ -230,7 +230,8 @@ class MarketState:
             return
         prices, forwards = np.broadcast_arrays(prices, forwards)
         limit = MAX_QUOTE_RATIOS[column]
-        for index in np.flatnonzero((prices > limit * np.abs(forwards)) | (prices < forwards / limit)):
+        if (is_far := (prices > limit * np.abs(forwards)) | (prices < forwards / limit)).any():
+            index = is_far.argmax()
             raise OilcastError(
                 f"A quote of {name} gives {market} a {column} of {prices[index]:.4g}, far from its forward "
                 f"price, {forwards[index]:.4g} {self.get_unit(market)}. Check the quote's price_unit."
