@@ -12,7 +12,7 @@ from oilcast.simulation.copula import assign_by_rank, create_generator, iter_var
 from oilcast.simulation.dependence import (
     compute_root,
 )
-from oilcast.simulation.factors import Factor
+from oilcast.simulation.factors import SPOT, Factor
 
 # How far what offsets takes a Student-t's shape, and that of its own past errors.
 STUDENT_WEIGHT, PAST_SHAPE_WEIGHT = 0.3, 0.5
@@ -107,6 +107,11 @@ class Distribution:
         shapes += offsets.offset_shares[..., None] * (
             STUDENT_WEIGHT * (student - shapes) + past_weight * (past_shapes - shapes)
         )
+        # Spot's spikes are not its contracts', so outright positions in those take their own tails too.
+        spot_scales = (self.scales * [node.rank == SPOT for node in self.nodes]) @ self.weights.T
+        curve_shares = 1 - (np.abs(deltas) * spot_scales[:, None]).sum(axis=-1) / np.maximum(gross, 1e-300)
+        own_weights = past_weight * offsets.shape_weights * curve_shares * (1 - offsets.offset_shares)
+        shapes += own_weights[..., None] * (offsets.shapes - shapes)
         return node_deltas @ self.means[..., None] + widths[..., None] * shapes
 
     def compute_gradient_gaps(self, deltas: np.ndarray, tail: float) -> tuple[np.ndarray, float]:
