@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import shutil
 import socket
 import threading
@@ -21,6 +22,7 @@ from oilcast import api
 from oilcast.environment import create_context
 from oilcast.reporting.tables import format_rounded
 from oilcast.runtime.console import track_progress
+from oilcast.services.history import record_books
 from oilcast.serving.app import create_app
 from oilcast.serving.desk import panels
 from oilcast.serving.routes import book as book_routes
@@ -244,6 +246,21 @@ def test_the_first_print_names_its_inputs_and_fits_every_chart(open_page):
     assert all(width <= 703 for width in widths)
     page.emulate_media(media="print")
     assert f"Producer (revision 1), on {END_DATE}, in USD, shift -10%" in page.inner_text("body")
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("models", "Which model is best"),
+        ("outlook?date=2015-11-10&scenario=wti%3D80", "as of 2015-11-10, scenario wti=80"),
+        ("history?book=positions.csv", "position_count"),
+        ("risk_backtest?book=positions.csv", "Daily P&amp;L against VaR"),
+    ],
+)
+def test_the_other_panels_render(http, root, path, expected):
+    if path.startswith("history"):
+        record_books(create_context(directory=root))
+    assert expected in json.loads(http.get(f"/desk/panels/{path}").text.splitlines()[-1])["html"]
 
 
 @pytest.fixture

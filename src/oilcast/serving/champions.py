@@ -43,7 +43,7 @@ class Champion:
         """The series that a request may name. They do not depend on the model."""
         return sorted({*self.context.params.series, *self.context.snapshot, *self.input_names})
 
-    def forecast_request(self, columns: Columns, extend: bool) -> tuple[dict[str, Any], list[str]]:
+    def forecast_request(self, columns: Columns, extend: bool) -> tuple[dict[str, Any], Sequence[str]]:
         """The forecast from a request's prices, merged into the workspace's data if `extend`, and notes."""
         market, params, today = self.model.market, self.context.params, self.context.today
         request = parse_request(columns, market, self.series_names, today)

@@ -85,8 +85,9 @@ def _build_importance_chart(model: str, fit: Mapping[str, Any]) -> Chart:
         return name if name in (*fit["drivers"], "curve") else "own history"
 
     shares = pd.Series(fit["importance"], dtype=float).groupby(get_source).sum().astype(float)
-    largest = shares[shares >= MIN_IMPORTANCE].nlargest(MAX_BARS).to_dict()
-    return build_share_chart(f"{model}, fitted for {fit['year']}: importance", largest, "share")
+    largest = shares[shares >= MIN_IMPORTANCE].nlargest(MAX_BARS)
+    title = f"{model}, fitted for {fit['year']}: importance"
+    return build_share_chart(title, {str(name): share for name, share in largest.items()}, "share")
 
 
 def _build_learning_chart(model: str, fit: Mapping[str, Any]) -> Chart:

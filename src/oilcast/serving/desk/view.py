@@ -73,7 +73,8 @@ class View(RequestModel):
         settings = {name: getattr(self, name) for name in POLICY_FIELDS} | {
             "instruments": self.instruments.split()
         }
-        if (percent := settings.pop("max_coverage")) is not None:
+        del settings["max_coverage"]
+        if (percent := self.max_coverage) is not None:
             settings["coverage"] = [{"months": MAX_MONTHS_AHEAD, "max": percent / 100}]
         return read_policy(settings | {"objective": "shortfall" if self.worst_case is None else "premium"})
 
