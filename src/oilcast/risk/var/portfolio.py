@@ -130,9 +130,10 @@ class _LiveBook:
             return values, []
         exposures, model = Exposures(self.marks, self._list_ends(days)), self.get_model(days)
         values[-1, [VAR, ES, SAMPLING_ERROR]], values[:, COMPONENT] = self._simulate_total(exposures, model)
-        position_days = np.minimum(self.lives, days)
-        for own_days in np.unique(position_days[position_days > 0]).tolist():
-            is_selected = position_days == own_days
+        # Positions that end together are measured together, whatever the horizon.
+        lives = np.minimum(self.lives, days + 1)
+        for life in np.unique(lives[lives > 0]).tolist():
+            is_selected, own_days = lives == life, min(life, days)
             values[:-1][is_selected, : ES + 1] = self._simulate_standalone(is_selected, own_days).T[
                 is_selected
             ]
