@@ -1,5 +1,6 @@
 """A champion as the server holds it: loaded, with its data and its latest forecast."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
