@@ -113,6 +113,7 @@ def test_a_command_parses_and_runs(words, starter_directory, monkeypatch):
     monkeypatch.chdir(starter_directory)
     inputs = [word for previous, word in pairwise(words) if previous != "--out"]
     needs_user_file = any(INPUT_FILE.fullmatch(word) and word != "positions.csv" for word in inputs)
+    needs_user_file |= not {"--held", "--currency"}.isdisjoint(words)  # a book's history; an exchange rate
     if words[1] in EXECUTED_COMMANDS and not needs_user_file:
         arguments = [*words[1:], *["--no-track"] * (words[1] == "backtest")]
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)

@@ -71,10 +71,12 @@ def compute_curve_drift(
         compute(history, origins[indices]) for compute in (compute_basis_inputs, _compute_moves_since_curve)
     )
     reversion = TRANSIENT_FRACTION * np.expm1(-steps / REVERSION_STEPS)
-    drift[indices] = basis @ by_step[2:] + moves[:, None] * reversion
-    for chunk in np.array_split(indices, min(len(indices), 1 + drift.size // CHUNK_CELLS)):
-        drift[chunk] += by_step[1] * compute_slopes(history, origins[chunk], steps)
-    return np.multiply(drift, weights[:, None], out=drift)
+    for rows in _split_chunks(np.arange(len(indices)), len(steps)):
+        chunk = indices[rows]
+        values = basis[rows] @ by_step[2:] + moves[rows, None] * reversion
+        values += by_step[1] * compute_slopes(history, origins[chunk], steps)
+        drift[chunk] = weights[chunk, None] * values
+    return drift
 
 
 def add_curve_drift(
@@ -85,12 +87,17 @@ def add_curve_drift(
     if not (has_curve := weights > 0).any():
         return means
     means = np.pad(means[:, :step_count], ((0, 0), (0, max(0, step_count - means.shape[1]))))
-    own_weights = 1 + weights[has_curve, None] * (np.interp(steps, LEADS, coefficients[:, 0]) - 1)
-    growth = 1 + own_weights * (np.cumprod(1 + means[has_curve], axis=1) - 1)
-    means[has_curve] = to_step_means(
-        growth + compute_curve_drift(history, origins[has_curve], steps, coefficients)
-    )
+    drift = compute_curve_drift(history, origins, steps, coefficients)
+    own_changes = np.interp(steps, LEADS, coefficients[:, 0]) - 1
+    for chunk in _split_chunks(np.flatnonzero(has_curve), step_count):
+        own_drift = np.cumprod(1 + means[chunk], axis=1) - 1
+        means[chunk] = to_step_means(1 + (1 + weights[chunk, None] * own_changes) * own_drift + drift[chunk])
     return means
+
+
+def _split_chunks(indices: np.ndarray, step_count: int) -> list[np.ndarray]:
+    size = max(1, CHUNK_CELLS // step_count)
+    return [indices[start : start + size] for start in range(0, len(indices), size)]
 
 
 def extend_along_curve(steps: Steps, history: History, origins: np.ndarray, step_count: int) -> Steps:
