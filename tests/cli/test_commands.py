@@ -50,7 +50,7 @@ def test_models_are_listed_by_name(tmp_path, run_main):
         ("promote", "Run `dvc repro`"),
         ("promote --force", "--reason"),
         ("monitor", "No forecast has been issued"),
-        ("stage feature", "Did you mean 'features'?"),
+        ("stage prepar", "Did you mean 'prepare'?"),
     ],
 )
 def test_user_error_prints_one_line(starter_workspace, run_main, command, cause):
