@@ -7,6 +7,8 @@ import pytest
 from tools.tutorials import PAGES, run_tutorial
 
 NUMBER = re.compile(r"-?\d[\d,]*\.?\d*(?:e-\d+)?")
+# Rounding, which differs between processors, can lead a search to another of several near-equal optima.
+SEARCH_COMMAND = re.compile("oilcast (tune|hedge) ")
 DATA_AGE = re.compile(r"\d+ days (old|ago|before \d{4}-\d\d-\d\d)")
 
 
@@ -21,7 +23,10 @@ def test_tutorial_prints_what_it_shows(page, tmp_path):
     steps = run_tutorial(page.read_text(), tmp_path)
     assert len(steps) >= 5
     for step, output in steps:
-        (words, numbers), (expected_words, expected_numbers) = map(split_output, (output, step["output"]))
+        texts = [output, step["output"]]
+        if SEARCH_COMMAND.search(step["commands"]):
+            texts = [text.partition("\n")[0] for text in texts]
+        (words, numbers), (expected_words, expected_numbers) = map(split_output, texts)
         assert words == expected_words, "run `python -m tools.tutorials`"
         # Fits differ in their last digits between processors.
         assert numbers == pytest.approx(expected_numbers, rel=0.01, abs=0.002), step["commands"]
