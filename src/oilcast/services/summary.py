@@ -34,7 +34,7 @@ def summarize_workspace(context: Context) -> WorkspaceSummary:
     champions = pd.DataFrame(records, columns=["market", "model", "reason"])
 
     notes = [note for note in forecast.notes if note.severity == "warning"]
-    report, origin = outputs.report.relative_to(workspace.root), forecast.table["origin"].max().date()
+    report, origin = outputs.report.relative_to(workspace.root), forecast.table["origin"].min().date()
     commands = {
         "oilcast serve": "the desk, in a browser: outlook, book, budget, hedging and models",
         f"oilcast value {WORKSPACE_BOOK}": "what a book is worth; then risk, budget and hedge",
