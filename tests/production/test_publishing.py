@@ -25,10 +25,10 @@ from oilcast.environment import create_context
 from oilcast.errors import OilcastError
 from oilcast.models.levels import PERCENTILES
 from oilcast.params import read_yaml
-from oilcast.production.promotion.publishing import publish_runs
+from oilcast.production.publishing import publish_runs
 from oilcast.runtime.files import hash_path
-from oilcast.tracking.backtests import load_run_table
-from oilcast.tracking.inputs import archive_inputs
+from oilcast.tracking.runs.backtests import load_run_table
+from oilcast.tracking.runs.inputs import archive_inputs
 from oilcast.workspace.versioning import collect_lineage_tags, track_data
 
 

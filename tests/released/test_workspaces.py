@@ -18,7 +18,7 @@ from oilcast.errors import OilcastError
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.params import TEMPLATE_DIRECTORY, read_yaml
 from oilcast.pipeline.stages import run_stages
-from oilcast.tracking.backtests import load_run_table
+from oilcast.tracking.runs.backtests import load_run_table
 
 DAILY_NAME = "oilcast-brent-daily"
 LEDGER_PATH = "ledger/brent-2014.csv"

@@ -8,8 +8,8 @@ from workspaces import make_workspace, open_registry, run_stages, set_models
 
 from oilcast.backtesting.sweeps import Sweep
 from oilcast.models.epochs import Epoch
-from oilcast.tracking.progress import ProgressLog
-from oilcast.tracking.sweeps import SweepTracker
+from oilcast.tracking.runs.progress import ProgressLog
+from oilcast.tracking.runs.sweeps import SweepTracker
 
 SWEEP = Sweep("lstm", "brent", folds=[2013], key="key")
 REPORTING_MODEL = """
@@ -27,7 +27,7 @@ class Reporting(NoChange):
 
 @pytest.fixture(autouse=True)
 def no_buffering(monkeypatch):
-    monkeypatch.setattr("oilcast.tracking.progress.FLUSH_INTERVAL_SECONDS", 0)
+    monkeypatch.setattr("oilcast.tracking.runs.progress.FLUSH_INTERVAL_SECONDS", 0)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from workspaces import open_registry, start_server
 
 from oilcast.backtesting.sweeps import Sweep
 from oilcast.reporting.plots import render_sweep_plots
-from oilcast.tracking.sweeps import publish_sweep
+from oilcast.tracking.runs.sweeps import publish_sweep
 
 NAME = "oilcast-brent-daily"
 TIMEOUT_MILLISECONDS = 180_000

@@ -21,9 +21,9 @@ from oilcast.environment import create_context
 from oilcast.errors import OilcastError
 from oilcast.pipeline.stages import run_stages
 from oilcast.pipeline.tune import save_sweeps
-from oilcast.tracking.backtests import load_run_table
+from oilcast.tracking.runs.backtests import load_run_table
+from oilcast.tracking.runs.sweeps import publish_sweep
 from oilcast.tracking.store import Store
-from oilcast.tracking.sweeps import publish_sweep
 
 SLOW_MODEL = """
 import time

@@ -48,7 +48,7 @@ def backtest(
     from oilcast.forecasting.specification import ModelSpec
     from oilcast.runtime.console import print_note
     from oilcast.runtime.executors import run_parallel
-    from oilcast.tracking.backtests import track_training
+    from oilcast.tracking.runs.backtests import track_training
     from oilcast.tracking.store import Store
     from oilcast.tuning.executor import open_model_executor
 
@@ -79,7 +79,7 @@ def backtest(
     for note in snapshot.notes:
         print_note(note)
     if context.workspace and track:
-        from oilcast.production.promotion.publishing import publish_backtest
+        from oilcast.production.publishing import publish_backtest
 
         tags = {"real_time": "true"} if real_time else None
         publish_backtest(context, walk, table, duration_seconds=time.perf_counter() - started, tags=tags)

@@ -41,8 +41,8 @@ def restore(
 ) -> str:
     """Write the data/ and params.yaml of a version (by default WTI's daily champion) to a new directory."""
     from oilcast.errors import OilcastError
-    from oilcast.tracking.inputs import restore_inputs
     from oilcast.tracking.registry import Registry, filter_champions
+    from oilcast.tracking.runs.inputs import restore_inputs
     from oilcast.tracking.store import Store
 
     registry = Registry(Store(create_context().require_workspace()))

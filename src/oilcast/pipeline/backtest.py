@@ -20,7 +20,7 @@ from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.runtime.console import print_note
 from oilcast.runtime.files import hash_values, read_json, remove_entries_except, write_atomic, write_json
-from oilcast.tracking.backtests import track_training
+from oilcast.tracking.runs.backtests import track_training
 from oilcast.tracking.store import Store
 from oilcast.tuning.executor import open_model_executor
 

@@ -11,13 +11,13 @@ from oilcast.context import Context
 from oilcast.errors import OilcastError
 from oilcast.evaluation import breakdown
 from oilcast.evaluation.diagnostics import MIN_ROWS, Diagnostics, diagnose_market
-from oilcast.features.history import History
-from oilcast.production.promotion.evidence import (
+from oilcast.evaluation.stored_backtests import (
     StoredBacktests,
     concatenate_tables,
     get_last_month_end,
     list_fit_failures,
 )
+from oilcast.features.history import History
 from oilcast.runtime.files import write_atomic, write_json
 from oilcast.runtime.fingerprint import hash_package_code
 from oilcast.services.diagnose import diagnose_histories

@@ -15,7 +15,7 @@ STAGE_FUNCTIONS = {
     "diagnose": "oilcast.pipeline.evaluation:save_diagnostics",
     "backtest": "oilcast.pipeline.backtest:save_backtests",
     "compare": "oilcast.pipeline.evaluation:save_comparison",
-    "publish": "oilcast.production.promotion.publishing:publish_runs",
+    "publish": "oilcast.production.publishing:publish_runs",
     "promote": "oilcast.pipeline.production:save_champions",
     "forecast": "oilcast.pipeline.production:save_forecast",
     "report": "oilcast.services.report.page:save_report",

@@ -16,7 +16,7 @@ from oilcast.runtime.files import write_json
 if TYPE_CHECKING:
     from oilcast.features.history import History
     from oilcast.models.base import Model
-    from oilcast.tracking.sweeps import SweepTracker
+    from oilcast.tracking.runs.sweeps import SweepTracker
 
 DEFAULT_TRIALS = 12
 MAX_TRIALS = 1000
@@ -79,8 +79,8 @@ def _open_tracker(context: Context, histories: Sequence[History]) -> SweepTracke
     if context.data is not None:
         return nullcontext()
     from oilcast.reporting.plots import render_sweep_plots
+    from oilcast.tracking.runs.sweeps import SweepTracker
     from oilcast.tracking.store import Store
-    from oilcast.tracking.sweeps import SweepTracker
 
     by_market = {history.market: history for history in histories}
     return SweepTracker(Store(context.require_workspace()), render_sweep_plots, by_market.__getitem__)

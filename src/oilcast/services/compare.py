@@ -20,13 +20,13 @@ from oilcast.evaluation.leaderboard import (
     rank_models,
 )
 from oilcast.evaluation.partial import has_partial_forecasts, rank_partial_models
+from oilcast.evaluation.stored_backtests import list_fit_failures
 from oilcast.evaluation.submitted import attach_outcomes, list_matching_targets, read_submitted
 from oilcast.features.builder import build_history
 from oilcast.features.history import History
 from oilcast.models.base import Model
 from oilcast.notes import Note
 from oilcast.params import BENCHMARKS
-from oilcast.production.promotion.evidence import list_fit_failures
 from oilcast.reporting.summaries import join_names, list_averaging_caveats
 
 BREAKDOWNS: dict[str, Callable[[AlignedForecasts], pd.DataFrame]] = {

@@ -20,8 +20,8 @@ from oilcast.studies.results import Claim, Publication, Results
 from oilcast.studies.sections import build_claims_section
 from oilcast.studies.student_lstm import reproduction as student_lstm
 from oilcast.studies.study import Findings, Study
+from oilcast.tracking.runs.sweeps import publish_sweep
 from oilcast.tracking.store import Store
-from oilcast.tracking.sweeps import publish_sweep
 
 STUDIES: dict[str, tuple[type[StudyProtocol], Callable[[Study[Any]], Findings]]] = {
     "bayesian-dl": (bayesian_dl.BayesianDlProtocol, bayesian_dl.reproduce_study),

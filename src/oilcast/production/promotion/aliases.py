@@ -13,9 +13,9 @@ from oilcast.production.promotion.candidates import CandidateSet, NewVersion, re
 from oilcast.production.promotion.plan import AliasUpdate, Candidate, Plan
 from oilcast.runtime.console import print_note
 from oilcast.tracking import registration
-from oilcast.tracking.inputs import archive_inputs
 from oilcast.tracking.packaging import copy_model, save_model
 from oilcast.tracking.registry import Registry
+from oilcast.tracking.runs.inputs import archive_inputs
 from oilcast.tracking.verification import verify_models
 from oilcast.tracking.versions import INPUTS_TAG, Version
 

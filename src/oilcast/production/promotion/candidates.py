@@ -29,11 +29,11 @@ from oilcast.production.promotion.plan import (
     MarketState,
     Plan,
 )
-from oilcast.production.promotion.publishing import PipelineBacktest, publish_backtest
+from oilcast.production.publishing import PipelineBacktest, publish_backtest
 from oilcast.runtime.files import hash_values
-from oilcast.tracking.backtests import load_run_table
 from oilcast.tracking.packaging import ARTIFACT_PATH
 from oilcast.tracking.registry import Registry
+from oilcast.tracking.runs.backtests import load_run_table
 from oilcast.tracking.versions import RegisteredModel, Version, build_version_tags
 
 

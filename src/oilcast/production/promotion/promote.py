@@ -20,7 +20,7 @@ from oilcast.production.promotion.plan import (
     list_challengers,
     plan_promotion,
 )
-from oilcast.production.promotion.publishing import publish_runs
+from oilcast.production.publishing import publish_runs
 from oilcast.tracking.registry import Registry
 from oilcast.tracking.store import Store
 

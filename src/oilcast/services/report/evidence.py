@@ -15,10 +15,10 @@ from oilcast.backtesting.real_time import backtest_real_time
 from oilcast.context import Context
 from oilcast.errors import OilcastError
 from oilcast.evaluation.metrics import is_covered
+from oilcast.evaluation.stored_backtests import StoredBacktests, list_fit_failures
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.models.catalog import BUILT_IN
 from oilcast.params import Params
-from oilcast.production.promotion.evidence import StoredBacktests, list_fit_failures
 from oilcast.reporting.page import Paragraphs, Section, render_sections
 from oilcast.reporting.sections.background import build_data_section, build_market_sections
 from oilcast.reporting.sections.real_time import build_real_time_sections

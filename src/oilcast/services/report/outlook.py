@@ -9,13 +9,13 @@ import pandas as pd
 
 from oilcast.context import Context
 from oilcast.errors import OilcastError
+from oilcast.evaluation.stored_backtests import StoredBacktests
 from oilcast.features.builder import list_markets
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import LiveSampling
 from oilcast.notes import Note
 from oilcast.production.live import LiveModel, LiveOptions, LiveTask
 from oilcast.production.monitoring.ledger import DamagedLedgerError, read_ledger
-from oilcast.production.promotion.evidence import StoredBacktests
 from oilcast.reporting.sections.outlook import BASELINE_COLUMNS, Outlook
 from oilcast.services.forecast import ForecastRequest, compute_forecast
 from oilcast.tracking.registry import Registry

@@ -12,10 +12,10 @@ from markupsafe import Markup
 from oilcast.backtesting.outputs import Outputs
 from oilcast.context import Context
 from oilcast.errors import OilcastError
+from oilcast.evaluation.stored_backtests import StoredBacktests
 from oilcast.production.live import LiveOptions, LiveTask
 from oilcast.production.monitoring.checks import CheckResult
 from oilcast.production.monitoring.ledger import list_ledger_files
-from oilcast.production.promotion.evidence import StoredBacktests
 from oilcast.reporting.export import to_workbook
 from oilcast.reporting.page import Notes, Section, render_page, render_sections
 from oilcast.reporting.sections.book import build_risk_section, build_value_section

@@ -13,8 +13,8 @@ from oilcast.features.history import History
 from oilcast.forecasting.cache import Cache
 from oilcast.models.epochs import Epoch
 from oilcast.runtime.files import hash_values
-from oilcast.tracking.datasets import log_dataset
-from oilcast.tracking.progress import ProgressLog, rename_curves
+from oilcast.tracking.runs.datasets import log_dataset
+from oilcast.tracking.runs.progress import ProgressLog, rename_curves
 from oilcast.tracking.store import DESCRIPTION_TAG, MetricValue, RunStatus, Store
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from oilcast.features.history import History
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.models.epochs import Epoch
 from oilcast.runtime.files import hash_values
-from oilcast.tracking.datasets import log_dataset
-from oilcast.tracking.progress import ProgressLog
+from oilcast.tracking.runs.datasets import log_dataset
+from oilcast.tracking.runs.progress import ProgressLog
 from oilcast.tracking.store import MetricValue, Store
 from oilcast.tracking.versions import INPUTS_TAG
 

@@ -16,14 +16,14 @@ from oilcast.evaluation.run_metrics import compute_run_metrics
 from oilcast.forecasting.cache import Cache
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.params import BENCHMARKS
-from oilcast.production.promotion.run_plots import render_run_plots
 from oilcast.reporting.plots import render_sweep_plots
+from oilcast.reporting.run_plots import render_run_plots
 from oilcast.runtime.files import hash_values
-from oilcast.tracking.backtests import BacktestRun, log_backtest_run
-from oilcast.tracking.inputs import archive_inputs
-from oilcast.tracking.progress import rename_curves
+from oilcast.tracking.runs.backtests import BacktestRun, log_backtest_run
+from oilcast.tracking.runs.inputs import archive_inputs
+from oilcast.tracking.runs.progress import rename_curves
+from oilcast.tracking.runs.sweeps import publish_sweep
 from oilcast.tracking.store import DESCRIPTION_TAG, Store
-from oilcast.tracking.sweeps import publish_sweep
 from oilcast.tracking.versions import INPUTS_TAG
 
 PLOTS_FILE = "plots.html"
