@@ -73,7 +73,6 @@ def find_choice(column: str, cell: Any) -> str | None:
     return CHOICES[column].get(text) or (CHOICES[column].get(text[:-1]) if text[2:].endswith("s") else None)
 
 
-@lru_cache(maxsize=1024)
 def parse_choice(column: str, cell: Any) -> str:
     if choice := find_choice(column, cell):
         return choice

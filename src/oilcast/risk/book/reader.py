@@ -1,7 +1,7 @@
 """Read a positions file, however a spreadsheet saved it."""
 
 import re
-from collections.abc import Mapping, Sized
+from collections.abc import Hashable, Iterable, Mapping, Sized
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,6 @@ from oilcast.data.parsing.cells import (
     Row,
     Sheet,
     format_cell,
-    get_cell,
     list_filled_indices,
     normalize_text,
     quote_cell,
@@ -22,7 +21,6 @@ from oilcast.notes import Note
 from oilcast.risk.book.columns import (
     IGNORE,
     ColumnMap,
-    Header,
     find_column,
     normalize_header,
     parse_column_map,
@@ -88,15 +86,13 @@ def _read_table(
     if len(list(filter(None, texts))) < 3:
         raise OilcastError("There is no header row with the columns name, market, instrument and quantity.")
     rows, skipped_rows, errors = _split_rows(sheet, header_index)
-    column_count = max(len(texts), *(list_filled_indices(row)[-1] + 1 for row in rows.values()))
+    wide_rows = (row for row in rows.values() if len(row) > len(texts))
+    column_count = max([len(texts), *(list_filled_indices(row)[-1] + 1 for row in wide_rows)])
     if column_count > MAX_COLUMNS:
         raise OilcastError(f"There are {column_count:,} columns; expected at most {MAX_COLUMNS}.")
     texts += [""] * (column_count - len(texts))
-    cells = [
-        [cell for row in rows.values() if str(cell := get_cell(row, index)).strip()]
-        for index in range(column_count)
-    ]
-    header = read_header(texts, cells, mapping)
+    columns = [_collect_cells(rows, index) for index in range(column_count)]
+    header = read_header(texts, [list(cells.values()) for cells in columns], mapping)
     errors[:0] = header.errors
     for name in required_mapping:
         if not any(
@@ -114,11 +110,16 @@ def _read_table(
 
     if header.missing_columns:
         raise create_error()
-    records = {number: _select_cells(row, header) for number, row in rows.items()}
+    records: Records = {number: {} for number in rows}
+    for column, index in header.column_indices.items():
+        missing_cells = _find_missing_cells(column, columns[index].values())
+        for number, cell in columns[index].items():
+            if cell not in missing_cells:
+                records[number][column] = cell
     cancelled = [
         number
         for number, record in records.items()
-        if find_choice("status", record.get("status", "")) == "cancelled"
+        if "status" in record and find_choice("status", record["status"]) == "cancelled"
     ]
     for number in cancelled:
         del records[number]
@@ -138,10 +139,7 @@ def _read_table(
         "columns": ("Ignored columns", [repr(text) for text in header.ignored]),
         "rows": ("Ignored titles, headings and totals", skipped_rows),
         "status": ("Rows left out by their status", list(map(str, cancelled))),
-        "sheets": (
-            "Ignored sheets",
-            list(map(repr, table.ignored_sheets)),
-        ),
+        "sheets": ("Ignored sheets", list(map(repr, table.ignored_sheets))),
     }
     return positions, [
         Note(f"ignored_{code}", "", "info", f"{title}: {_format_list(items)}.")
@@ -189,16 +187,20 @@ def _is_position(cells: Row) -> bool:
     return any(find_choice("instrument", format_cell(cell).rpartition(" ")[2]) for cell in cells[1:])
 
 
-def _select_cells(row: Row, header: Header) -> dict[str, Any]:
+def _collect_cells(rows: Mapping[int, Row], index: int) -> dict[int, Any]:
+    """A column's filled cells by row number. They are hashable, so that each distinct one is parsed once."""
     cells = {}
-    for column, index in header.column_indices.items():
-        cell = get_cell(row, index)
-        cell = cell.strip() if isinstance(cell, str) else cell
-        # An error value such as #N/A is a fault to report, and a status can be "closed".
-        is_literal = column in (*TEXT_COLUMNS, "status") or str(cell).startswith("#")
-        if cell != "" and (is_literal or not is_missing(cell)):
-            cells[column] = cell
+    for number, row in rows.items():
+        if index < len(row) and (text := str(cell := row[index]).strip()):
+            cells[number] = text if isinstance(cell, str) or not isinstance(cell, Hashable) else cell
     return cells
+
+
+def _find_missing_cells(column: str, cells: Iterable[Any]) -> set[Any]:
+    """Markers such as n/a. An error value such as #N/A is a fault to report, and a status can be "closed"."""
+    if column in (*TEXT_COLUMNS, "status"):
+        return set()
+    return {cell for cell in set(cells) if is_missing(cell) and not str(cell).startswith("#")}
 
 
 def _infer_decimal_mark(records: Records, separator: str, errors: list[RowError]) -> str | None:
@@ -207,7 +209,7 @@ def _infer_decimal_mark(records: Records, separator: str, errors: list[RowError]
         record[column]: (number, column)
         for number, record in reversed(records.items())
         for column in NUMBER_COLUMNS
-        if isinstance(record.get(column), str)
+        if column in record and isinstance(record[column], str)
     }
     values = {
         cell: {mark: parse_number(strip_denominator(cell), mark) for mark in GRAMMARS} for cell in cells

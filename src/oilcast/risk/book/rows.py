@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from oilcast.data.parsing.cells import format_cell, normalize_text, quote_cell, strip_text_marker
@@ -44,13 +44,13 @@ def strip_denominator(cell: Any) -> Any:
     return DENOMINATOR.sub("", cell) if isinstance(cell, str) else cell
 
 
-@dataclass(frozen=True)
 class RowReader:
     """Holds what the file as a whole determines."""
 
-    header: Header
-    decimal_mark: str
-    date_orders: list[str]
+    def __init__(self, header: Header, decimal_mark: str, date_orders: list[str]) -> None:
+        self.header, self.decimal_mark, self.date_orders = header, decimal_mark, date_orders
+        # Most cells of a large file repeat. Typed, because True equals 1 and is not a number.
+        self._get_terms = lru_cache(maxsize=None, typed=True)(self._read_terms)
 
     def read_row(self, row: int, cells: Mapping[str, Any]) -> Position | list[RowError]:
         """`cells` holds the filled cells by column."""
@@ -62,8 +62,7 @@ class RowReader:
                 cells = {**cells, "market": market, "instrument": instrument}
         for column, cell in cells.items():
             try:
-                fields.merge_terms(terms, self.header.implied_terms.get(column, {}))
-                fields.merge_terms(terms, self._parse_cell(column, cell))
+                fields.merge_terms(terms, self._get_terms(column, cell))
             except OilcastError as error:
                 causes.append((column, f"{column}={quote_cell(cell)} {error}"))
         for column in ("market", "instrument", "lots" if "lots" in cells else "quantity"):
@@ -77,6 +76,12 @@ class RowReader:
             return [RowError(row, column, f"{prefix}: {cause}") for column, cause in causes]
         terms["name"] = label or f"{terms['market']} {terms['instrument']} {terms.get('start', '')}".strip()
         return Position(row=row, **{column: terms[column] for column in COLUMNS if column in terms})
+
+    def _read_terms(self, column: str, cell: Any) -> dict[str, Any]:
+        """Those that the cell and its header state."""
+        terms = dict(self.header.implied_terms.get(column, {}))
+        fields.merge_terms(terms, self._parse_cell(column, cell))
+        return terms
 
     def _parse_cell(self, column: str, cell: Any) -> dict[str, Any]:
         if column in NUMBER_COLUMNS:
