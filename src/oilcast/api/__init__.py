@@ -5,18 +5,13 @@ called, so that importing this package costs little more than importing pandas.
 """
 
 from oilcast.api._backtest import *
-from oilcast.api._budget import *
-from oilcast.api._control import *
+from oilcast.api._book import *
 from oilcast.api._daily import *
 from oilcast.api._data import *
 from oilcast.api._evaluate import *
 from oilcast.api._forecast import *
 from oilcast.api._model import *
 from oilcast.api._registry import *
-from oilcast.api._risk import *
 from oilcast.api._serve import *
-from oilcast.api._study import *
-from oilcast.api._summary import *
 from oilcast.api._tune import *
-from oilcast.api._value import *
 from oilcast.api._workspace import *

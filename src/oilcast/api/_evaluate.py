@@ -1,4 +1,4 @@
-"""Scores, comparisons, diagnostics, plots and the report."""
+"""Scores, comparisons, diagnostics, plots, the report and the published studies."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ from oilcast.params.base import Sampling
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+    from oilcast.studies.run import StudyOutput
+
 __all__ = [
     "compare",
     "crps",
@@ -27,6 +29,7 @@ __all__ = [
     "plot_cumulative_skill",
     "plot_fan",
     "report",
+    "run_study",
     "score",
 ]
 
@@ -84,6 +87,16 @@ def report() -> Path:
     from oilcast.services.report.page import save_report
 
     return save_report(create_context())
+
+
+def run_study(name: str, *, data: DataSource | None = None) -> StudyOutput:
+    """Reproduce bayesian-dl, ml-comparison or student-lstm under the workspace's pipelines/NAME/params.yaml.
+
+    Returns the verdicts, the result table and the directory of results.csv and report.html.
+    """
+    from oilcast.studies import run
+
+    return run.run_study(create_context(data), name)
 
 
 def plot_fan(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from oilcast.cli.options import Data, Format, Horizons, RealTime, Sampling, create_date_option
+from oilcast.cli.options import Data, Format, Horizons, RealTime, Sampling, create_date_option, get_arguments
 from oilcast.cli.output import emit_table
 from oilcast.errors import OilcastError
 from oilcast.runtime.console import print_note
@@ -27,10 +27,11 @@ def models() -> None:
 
 @app.command()
 def backtest(
+    invocation: typer.Context,
     model: ModelName,
     market: RequiredMarket = "wti",
     sampling: Sampling = None,
-    horizon: Horizons = None,
+    horizons: Horizons = None,
     start: Annotated[dt.date | None, create_date_option("The first target date.")] = None,
     end: Annotated[dt.date | None, create_date_option("The last target date.")] = None,
     data: Data = None,
@@ -57,20 +58,7 @@ def backtest(
 
     if out and out.is_dir():
         raise OilcastError(f"--out {out} is a directory; expected a file name.")
-    table = api.backtest(
-        market,
-        model,
-        sampling,
-        horizon,
-        start,
-        end,
-        data=data,
-        tuned=tuned,
-        direct=direct,
-        every_origin=every_origin,
-        real_time=real_time,
-        track=track,
-    )
+    table = api.backtest(**get_arguments(invocation))
     if out and out.suffix.lower() not in (".parquet", ".xlsx", ".json"):
         write_atomic(out, to_csv(table))
     else:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from oilcast.cli.options import Data, Format
+from oilcast.cli.options import Data, Format, get_arguments
 from oilcast.cli.output import Out, emit_table
 from oilcast.markets.definitions import ExpiryRule, HolidayCalendar, Release, Unit
 from oilcast.runtime.console import print_note
@@ -117,7 +117,7 @@ def add_data(
     """Validate a file, merge it into data/, and record it in params.yaml and data.dvc."""
     from oilcast import api
 
-    options = {key: value for key, value in invocation.params.items() if key not in ("name", "file")}
+    options = get_arguments(invocation, omit=["name", "file"])
     options |= {"front_month": front_month or None, "accept": [time.date() for time in accept or ()]}
     result = api.add_data(name, file, **options)
     print(*result.parsing_notes, *_describe_addition(name, result), *result.notes, sep="\n")

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import textwrap
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -108,3 +109,17 @@ def report() -> None:
     from oilcast.services.report.page import save_report
 
     print(save_report(create_context()))
+
+
+@app.command()
+def study(
+    name: Annotated[str, typer.Argument(description="bayesian-dl, ml-comparison or student-lstm.")],
+) -> None:
+    """Reproduce a published study under the protocol in pipelines/NAME/params.yaml."""
+    from oilcast.api import run_study
+
+    output = run_study(name)
+    for claim in output.claims:
+        print(f"{claim.verdict}: {claim.text}")
+        print(textwrap.fill(claim.evidence, 100, initial_indent="  ", subsequent_indent="  "))
+    print_note(f"Wrote results.csv and report.html in {output.output_directory}")

@@ -1,11 +1,21 @@
 """`oilcast forecast` and `oilcast summary`."""
 
 import datetime as dt
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from oilcast.cli.options import Data, Format, Horizons, Market, RealTime, create_date_option
+from oilcast.cli.options import (
+    Data,
+    Format,
+    Horizons,
+    Market,
+    Model,
+    RealTime,
+    Scenarios,
+    create_date_option,
+    get_arguments,
+)
 from oilcast.cli.output import Out, emit_table
 from oilcast.errors import OilcastError
 
@@ -14,12 +24,13 @@ app = typer.Typer()
 
 @app.command()
 def forecast(
+    invocation: typer.Context,
     market: Market = None,
     sampling: Annotated[
         Literal["daily", "weekly", "monthly", "quarterly", "yearly"] | None,
         typer.Option(description="Daily prices, or the averages of a period."),
     ] = None,
-    horizon: Horizons = None,
+    horizons: Horizons = None,
     all_rows: Annotated[
         bool, typer.Option("--all", description="Print every row. CSV, JSON and --out always have them all.")
     ] = False,
@@ -45,12 +56,7 @@ def forecast(
         list[str] | None,
         typer.Option(metavar="MARKET=PRICE", description="Your own quote for today. Repeatable."),
     ] = None,
-    scenario: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="MARKET=LEVEL", description="Such as brent=130, brent=+30% or brent=130@DATE. Repeatable."
-        ),
-    ] = None,
+    scenarios: Scenarios = None,
     explain: Annotated[
         bool, typer.Option("--explain", description="Split the median and the width by cause.")
     ] = False,
@@ -59,38 +65,27 @@ def forecast(
     ] = None,
     real_time: RealTime = False,
     data: Data = None,
-    model: Annotated[
-        str | None, typer.Option(description="Fit this model here, in place of the champions.")
-    ] = None,
+    model: Model = None,
 ) -> None:
     """Print the forecasts from today: the champions', or with --data or --model those of a new fit."""
     from oilcast import api
     from oilcast.reporting.forecast_text import describe_past_targets, format_explanation, format_forecast
 
-    options: dict[str, Any] = {"horizons": horizon, "data": data, "model": model, "real_time": real_time}
-    options["prices"] = dict(map(_parse_quote, price or ()))
-    measures: dict[str, Any] = {"barrels": barrels, "above": above, "below": below, "touch": touch}
+    arguments = get_arguments(invocation, omit=["all_rows", "explain", "price", "confidence"])
+    arguments["prices"] = dict(map(_parse_quote, price or ()))
     if explain:
-        if scenario or any(value is not None for value in measures.values()):
+        if arguments.keys() & {"scenarios", "barrels", "above", "below", "touch"}:
             raise OilcastError(
                 "--explain cannot be combined with --scenario, --barrels, --above, --below or --touch."
             )
-        table = api.explain(market, sampling, as_of, **options)
-        emit_table(
-            table,
-            output_format,
-            out,
-            text=format_explanation(table),
-            notes=table.attrs.get("notes", ()),
-            name="explanation",
-        )
+        table = api.explain(**arguments)
+        text, notes = format_explanation(table), table.attrs["notes"]
+        emit_table(table, output_format, out, text=text, notes=notes, name="explanation")
         return
-    table = api.forecast(
-        market, sampling, as_of, confidence=confidence, scenarios=scenario or (), **measures, **options
-    )
-    notes = [*(f"Scenario: {text}." for text in scenario or ()), *table.attrs["notes"]]
+    table = api.forecast(**arguments, confidence=confidence)
+    notes = [*(f"Scenario: {text}." for text in scenarios or ()), *table.attrs["notes"]]
     notes += [] if as_of else describe_past_targets(table)
-    text = format_forecast(table, is_short=not (all_rows or sampling or horizon))
+    text = format_forecast(table, is_short=not (all_rows or sampling or horizons))
     emit_table(table, output_format, out, text=text, notes=notes, name="forecast")
 
 

@@ -7,22 +7,7 @@ import sys
 
 import typer
 
-from oilcast.cli import (
-    backtest,
-    budget,
-    control,
-    daily,
-    data,
-    evaluate,
-    forecast,
-    registry,
-    risk,
-    serve,
-    study,
-    tune,
-    value,
-    workspace,
-)
+from oilcast.cli import backtest, book, daily, data, evaluate, forecast, registry, serve, tune, workspace
 from oilcast.errors import OilcastError
 from oilcast.runtime.console import mask_credentials, print_note
 from oilcast.runtime.files import describe_os_error
@@ -34,9 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-BOOK_COMMANDS = (value, risk, budget, control)
-MODEL_COMMANDS = (backtest, tune, evaluate, study)
-for command_group in (workspace, forecast, *BOOK_COMMANDS, *MODEL_COMMANDS, registry, daily, serve):
+for command_group in (workspace, forecast, book, backtest, tune, evaluate, registry, daily, serve):
     app.add_typer(command_group.app)
 app.add_typer(data.app, name="data")
 

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import datetime as dt
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -26,36 +27,13 @@ RealTime = Annotated[
 ]
 Host = Annotated[str, typer.Option(description="The address to listen on. The server has no login.")]
 Port = Annotated[int, typer.Option(ge=1, le=65535, description="The port to listen on.")]
-Positions = Annotated[Path, typer.Argument(description="A CSV or xlsx file with a row for each position.")]
 Model = Annotated[str | None, typer.Option(description="Fit this model here, in place of the champions.")]
-Confidence = Annotated[float, typer.Option(description="0.95, 0.975 or 0.99.")]
 Scenarios = Annotated[
     list[str] | None,
     typer.Option(
         "--scenario",
         metavar="MARKET=LEVEL",
         description="Such as brent=130, brent=+30% or brent=130@DATE. Repeatable.",
-    ),
-]
-Shifts = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--shift", description="Move whole curves or volatility: +10%, wti=-30% or vol=+5. Repeatable."
-    ),
-]
-Currency = Annotated[
-    str | None, typer.Option(description="Such as eur. By default, book.currency in params.yaml.")
-]
-Quotes = Annotated[
-    Path | None,
-    typer.Option(description="Forward prices and volatilities by month. By default, data/quotes.csv."),
-]
-ColumnMap = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--map",
-        metavar="HEADER=COLUMN",
-        description="Read a header as this column, or `ignore` it. Repeatable.",
     ),
 ]
 
@@ -71,4 +49,13 @@ def _parse_date(text: str) -> dt.date:
         raise typer.BadParameter(f"{text!r} is not a date of the form YYYY-MM-DD.") from None
 
 
-AsOf = Annotated[dt.date | None, create_date_option("Use only what was known on this date.")]
+def get_arguments(invocation: typer.Context, omit: Collection[str] = ()) -> dict[str, Any]:
+    """A command's parameters, as the arguments of its API function, which names them alike.
+
+    Those without a value are left to the function's defaults.
+    """
+    return {
+        name: value
+        for name, value in invocation.params.items()
+        if name not in ("output_format", "out", *omit) and value not in (None, (), [])
+    }

@@ -64,8 +64,8 @@ def emit_table(
         print_note(f"Wrote {path}")
 
 
-def protect_input(path: Path, out: Path | None) -> None:
-    if out and out.exists() and path.exists() and out.samefile(path):
+def protect_inputs(out: Path | None, paths: Iterable[Path | None]) -> None:
+    if out and out.exists() and any(path and path.exists() and out.samefile(path) for path in paths):
         raise OilcastError(f"--out {out} would overwrite the input. Give another file name.")
 
 

@@ -1,11 +1,11 @@
 """`oilcast tune`"""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oilcast.cli.options import Data
+from oilcast.cli.options import Data, get_arguments
 from oilcast.errors import OilcastError
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ app = typer.Typer()
 
 @app.command()
 def tune(
+    invocation: typer.Context,
     model: Annotated[
         str | None, typer.Option(description="Default: those with trials in params.yaml.")
     ] = None,
@@ -34,12 +35,9 @@ def tune(
     gpus: Annotated[float | None, typer.Option(description="GPUs per trial; may be a fraction.")] = None,
 ) -> None:
     """Search for a model's settings, on data before the backtest."""
-    options: dict[str, Any] = {"market": market, "trials": trials, "data": data, "seconds": seconds}
-    options |= {"sampler": sampler, "folds": folds, "parallel": parallel, "asha": asha}
-    options |= {"cpus": cpus, "gpus": gpus}
     from oilcast import api
 
-    sweeps = api.tune(model, address=address, **options)
+    sweeps = api.tune(**get_arguments(invocation))
     if sections := [_format_sweep(sweep) for sweep in sweeps if sweep.trials]:
         print("\n\n".join(sections))
     if not any(sweep.is_tuned for sweep in sweeps):

@@ -104,14 +104,6 @@ def load_state(
     return state
 
 
-def to_date(value: dt.date | str | None, name: str) -> dt.date | None:
-    """From a date, a timestamp or ISO text. `name` is the parameter's, for the error message."""
-    try:
-        return None if value is None else dt.date.fromisoformat(str(value)[:10])
-    except ValueError:
-        raise OilcastError(f"{name}={value!r} is not a date of the form YYYY-MM-DD.") from None
-
-
 def _find_quotes_file(context: Context) -> Path | None:
     from oilcast.data.storage.directory import QUOTES_NAME, list_input_files
 
