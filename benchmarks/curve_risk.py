@@ -26,8 +26,8 @@ from oilcast.models.levels import LEVELS
 from oilcast.reporting.terminal import format_table
 from oilcast.risk.book.position import Book, Instrument, Position
 from oilcast.risk.valuation import MarketState
-from oilcast.services.book import BookRequest, load_state
-from oilcast.services.risk import backtest_risk, measure_risk
+from oilcast.services.book.request import BookRequest, load_state
+from oilcast.services.book.risk import backtest_risk, measure_risk
 
 MARKETS = ("wti", "brent", "jet", "gasoline", "diesel")
 RANK_BOOKS = {  # barrels by market and rank, where 0 is spot

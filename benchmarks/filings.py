@@ -16,7 +16,7 @@ from oilcast import api
 from oilcast.environment import create_context
 from oilcast.markets.periods import to_days
 from oilcast.reporting.terminal import format_table
-from oilcast.services.book import load_state
+from oilcast.services.book.request import load_state
 
 SERIES = ("wti", "brent", "gas", "ovx", "usd_rate", "wti_curve", "brent_curve", "gas_curve")
 # Each filing's name for a price. The differences and the liquids need quotes, which are not public.

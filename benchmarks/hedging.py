@@ -31,9 +31,9 @@ from oilcast.reporting.terminal import format_table
 from oilcast.risk.book.reader import read_positions
 from oilcast.risk.hedging.policy import Policy
 from oilcast.risk.hedging.solver import Shortfall, Term, minimize_terms
-from oilcast.services.book import BookRequest
-from oilcast.services.budget import compute_budget
-from oilcast.services.hedge import create_problem, prepare_hedge
+from oilcast.services.book.budget import compute_budget
+from oilcast.services.book.hedge import create_problem, prepare_hedge
+from oilcast.services.book.request import BookRequest
 
 AS_OF, CONFIDENCE, MAX_SIZE, RUN_COUNT = dt.date(2025, 9, 12), 0.95, 2.0, 3
 MONTHS = {"start": "2025-10", "end": "2026-09"}

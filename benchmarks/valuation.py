@@ -23,9 +23,9 @@ from oilcast.reporting.terminal import format_table
 from oilcast.risk.book.position import Book
 from oilcast.risk.book.reader import read_positions
 from oilcast.risk.valuation import MarketState, Underlying
-from oilcast.services.book import BookRequest, load_state
-from oilcast.services.pnl import explain_pnl
-from oilcast.services.value import value_book
+from oilcast.services.book.pnl import explain_pnl
+from oilcast.services.book.request import BookRequest, load_state
+from oilcast.services.book.value import value_book
 
 DATE = dt.date(2025, 9, 12)
 MARKETS = {"wti": "bbl", "brent": "bbl", "diesel": "gal", "jet": "gal"}

@@ -15,7 +15,7 @@ from oilcast.markets.curves import Curve
 from oilcast.markets.expiries import find_prompt_months, get_expiry_table, get_rule_expiries
 from oilcast.production.live import load_live_models
 from oilcast.risk.book.reader import read_positions
-from oilcast.services.book import BookRequest
+from oilcast.services.book.request import BookRequest
 
 ORIGIN = dt.date(2024, 3, 12)
 SPREAD_PERSISTENCE, SPREAD_DEVIATION = 0.6, 0.008

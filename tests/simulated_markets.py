@@ -15,7 +15,7 @@ from oilcast.markets.periods import MONTH
 from oilcast.params import load_params
 from oilcast.params.series import SeriesParams
 from oilcast.risk.book.reader import read_positions
-from oilcast.services.book import BookRequest
+from oilcast.services.book.request import BookRequest
 
 TODAY = np.datetime64("2024-03-12")
 DATES = np.busday_offset(TODAY, np.arange(-299, 1), busdaycal=get_business_days("us"))

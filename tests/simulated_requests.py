@@ -9,7 +9,7 @@ from simulated import PARAMS
 from simulated_books import make_context, simulate_snapshot
 
 from oilcast.risk.book.reader import read_positions
-from oilcast.services.book import BookRequest
+from oilcast.services.book.request import BookRequest
 
 COLUMNS = "name,market,instrument,quantity,unit,start,end,strike,premium,counterparty,settlement,price_unit"
 EURO_VOLATILITY = 0.1

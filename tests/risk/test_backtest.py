@@ -26,7 +26,7 @@ from oilcast.risk.var.backtest import DatedBook, backtest_book
 from oilcast.risk.var.joint_scores import compute_energy_score, compute_variogram_score
 from oilcast.risk.var.replay import ReplayPredictor
 from oilcast.runtime.executors import run_serially
-from oilcast.services.risk import backtest_risk, measure_risk
+from oilcast.services.book.risk import backtest_risk, measure_risk
 
 SPREAD = ("long,wti,spot,1000", "short,brent,spot,-1000")
 START = dt.date(2023, 6, 1)

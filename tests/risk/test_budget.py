@@ -12,7 +12,7 @@ from oilcast.errors import OilcastError
 from oilcast.markets.curves import Curve
 from oilcast.production.live import list_model_notes
 from oilcast.risk.book.reader import read_positions
-from oilcast.services.budget import compute_budget, compute_coverage
+from oilcast.services.book.budget import compute_budget, compute_coverage
 
 FUEL = "fuel,jet,physical,-42000,gal,2024-04,2024-09"
 OUTPUT = "output,wti,physical,1000,bbl,2024-04,2024-06"

@@ -6,8 +6,8 @@ from simulated_requests import get_forwards, make_request
 from oilcast.errors import OilcastError
 from oilcast.risk.collateral import iter_values
 from oilcast.risk.valuation import value_positions
-from oilcast.services.collateral import compute_collateral, compute_collateral_owed
-from oilcast.services.sampling import Sampler
+from oilcast.services.book.collateral import compute_collateral, compute_collateral_owed
+from oilcast.services.book.sampling import Sampler
 
 PRICE = round(simulate_snapshot()["wti"].iloc[-1])
 FORWARDS = get_forwards("wti", "futures_average", "2024-04", "2024-09")

@@ -9,8 +9,8 @@ from workspaces import END_DATE, SERIES, make_workspace, run_stages, set_params,
 from oilcast import api
 from oilcast.environment import create_context
 from oilcast.errors import OilcastError
-from oilcast.services.history import read_held_books, record_books
-from oilcast.services.limits import check_limits
+from oilcast.services.book.history import read_held_books, record_books
+from oilcast.services.book.limits import check_limits
 
 PRICE = round(SERIES["brent"][END_DATE], 4)
 BOOK = f"""name,market,instrument,quantity,start,end,strike,counterparty

@@ -16,9 +16,9 @@ from oilcast.risk.book.reader import read_positions
 from oilcast.risk.hedging.basis import fit_basis
 from oilcast.risk.hedging.policy import read_policy
 from oilcast.risk.valuation import value_positions
-from oilcast.services.budget import compute_budget
-from oilcast.services.hedge import optimize_hedge
-from oilcast.services.hedge_backtest import backtest_hedge
+from oilcast.services.book.budget import compute_budget
+from oilcast.services.book.hedge import optimize_hedge
+from oilcast.services.book.hedge_backtest import backtest_hedge
 
 FUEL = "fuel,jet,physical,-42000,gal,2024-04,2024-09"
 OUTPUT = "output,wti,physical,1000,bbl,2024-04,2024-09"

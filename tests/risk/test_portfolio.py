@@ -23,7 +23,7 @@ from oilcast.errors import OilcastError
 from oilcast.risk.measures import add_risk_measures
 from oilcast.risk.valuation import value_positions
 from oilcast.risk.var.portfolio import compute_risk
-from oilcast.services.risk import measure_risk
+from oilcast.services.book.risk import measure_risk
 from oilcast.simulation.paths import simulate_paths
 
 SPREAD = ("long,wti,spot,1000", "short,brent,spot,-1000")

@@ -5,7 +5,7 @@ import pytest
 from simulated_books import get_context, make_context, make_curve_context, make_request, simulate_snapshot
 
 from oilcast.data.snapshot import Snapshot
-from oilcast.services.risk import measure_risk
+from oilcast.services.book.risk import measure_risk
 
 SPREAD = ("long,wti,spot,1000", "short,brent,spot,-1000")
 

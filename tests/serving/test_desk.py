@@ -22,7 +22,7 @@ from oilcast import api
 from oilcast.environment import create_context
 from oilcast.reporting.tables import format_rounded
 from oilcast.runtime.console import track_progress
-from oilcast.services.history import record_books
+from oilcast.services.book.history import record_books
 from oilcast.serving.app import create_app
 from oilcast.serving.desk import panels
 from oilcast.serving.routes import book as book_routes

@@ -15,8 +15,8 @@ from simulated_markets import (
 
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
-from oilcast.services.pnl import CAUSES, explain_pnl
-from oilcast.services.value import value_book
+from oilcast.services.book.pnl import CAUSES, explain_pnl
+from oilcast.services.book.value import value_book
 
 START = dt.date(2024, 2, 14)
 ROWS = (

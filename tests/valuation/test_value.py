@@ -24,7 +24,7 @@ from oilcast.errors import OilcastError
 from oilcast.risk.book.position import BookError
 from oilcast.risk.valuation import get_inputs
 from oilcast.risk.valuation.quote_reader import read_quotes
-from oilcast.services.value import value_book
+from oilcast.services.book.value import value_book
 
 JUNE_AVERAGE, JUNE_DISCOUNT = (13 * 78.5 + 6 * 78.0) / 19, compute_discount("2024-06")
 MIXED_ROWS = (

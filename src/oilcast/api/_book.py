@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from oilcast.risk.hedging.policy import PolicySource
     from oilcast.risk.hedging.results import HedgeBacktest, HedgeResult
     from oilcast.risk.var.results import BookBacktest, RiskResult
-    from oilcast.services.book import BookRequest
-    from oilcast.services.history import HistoryResult
-    from oilcast.services.limits import LimitsResult
-    from oilcast.services.pnl import PnlResult
-    from oilcast.services.value import ValueResult
+    from oilcast.services.book.history import HistoryResult
+    from oilcast.services.book.limits import LimitsResult
+    from oilcast.services.book.pnl import PnlResult
+    from oilcast.services.book.request import BookRequest
+    from oilcast.services.book.value import ValueResult
 
 __all__ = [
     "backtest_hedge",
@@ -54,7 +54,7 @@ def value(
     `shifts` are such as "+10%", "wti=-30%" or "vol=+5". `quotes` holds forward prices and volatilities by
     month. `.deltas` is by market and month, and `.positions` says how each row was read.
     """
-    from oilcast.services.value import value_book
+    from oilcast.services.book.value import value_book
 
     return value_book(_create_request(positions, columns, data, as_of, currency, quotes, shifts=shifts))
 
@@ -76,10 +76,9 @@ def pnl(
     By default it is the last day's. `positions` may map dates to the books that were held from their close.
     With `history`, it names a book whose recorded positions `oilcast update` keeps.
     """
-    from oilcast.services.book import BookRequest
-    from oilcast.services.book_input import read_book
-    from oilcast.services.history import read_held_books
-    from oilcast.services.pnl import explain_pnl
+    from oilcast.services.book.history import read_held_books
+    from oilcast.services.book.pnl import explain_pnl
+    from oilcast.services.book.request import BookRequest, read_book
 
     context = create_context(data)
     if history:
@@ -115,7 +114,7 @@ def risk(
 
     `positions` is a CSV or xlsx file, a DataFrame or a list of records. `horizons` are in trading days.
     """
-    from oilcast.services.risk import measure_risk
+    from oilcast.services.book.risk import measure_risk
 
     request = _create_request(positions, columns, data, as_of, currency, quotes, model, scenarios, shifts)
     return measure_risk(request, horizons if isinstance(horizons, Sequence) else [horizons], confidence)
@@ -141,15 +140,15 @@ def backtest_risk(
     `benchmarks` adds historical simulation, RiskMetrics and filtered historical simulation. `held` tests
     the positions really held: those that `update` recorded for this book, or those of a mapping by date.
     """
-    from oilcast.services import risk as service
-    from oilcast.services.book_input import read_book
+    from oilcast.services.book import risk as service
+    from oilcast.services.book.request import read_book
 
     request = _create_request(positions, columns, data, as_of, currency, model=model)
     context, books = request.context, None
     if isinstance(held, Mapping):
         books = {date: read_book(context, source, columns) for date, source in held.items()}
     elif held:
-        from oilcast.services.history import read_held_books
+        from oilcast.services.book.history import read_held_books
 
         books = read_held_books(context, request.book.name)
     return service.backtest_risk(
@@ -177,7 +176,7 @@ def budget(
     `.prices` has the price per unit and `.coverage` the share that is hedged. `.hedges` has the hedge ratios
     that minimise cash flow at risk, for the book's markets and for `hedges`.
     """
-    from oilcast.services.budget import compute_budget
+    from oilcast.services.book.budget import compute_budget
 
     request = _create_request(positions, columns, data, as_of, currency, quotes, model, scenarios, shifts)
     return compute_budget(request, confidence, mean, to_list(hedges))
@@ -202,7 +201,7 @@ def hedge(
     `policy` is a YAML file or a mapping. `hedges` are the markets to trade.
     """
     from oilcast.risk.hedging.policy import read_policy
-    from oilcast.services.hedge import optimize_hedge
+    from oilcast.services.book.hedge import optimize_hedge
 
     request = _create_request(positions, columns, data, as_of, currency, quotes, model)
     return optimize_hedge(request, read_policy(policy), to_list(hedges), confidence, mean)
@@ -229,7 +228,7 @@ def backtest_hedge(
     `.scores` compares the policy with no hedge, two fixed ratios and a layered programme.
     """
     from oilcast.risk.hedging.policy import read_policy
-    from oilcast.services import hedge_backtest
+    from oilcast.services.book import hedge_backtest
 
     request = _create_request(positions, columns, data, as_of, currency, quotes, model)
     start, end = to_date(start, "start"), to_date(end, "end")
@@ -252,7 +251,7 @@ def collateral(
     model: str | type[Model] | None = None,
 ) -> CollateralResult:
     """What each counterparty can call: now, after `shifts`, and at its peak along the paths (`.table`)."""
-    from oilcast.services.collateral import compute_collateral
+    from oilcast.services.book.collateral import compute_collateral
 
     request = _create_request(positions, columns, data, as_of, currency, quotes, model, scenarios, shifts)
     return compute_collateral(request, confidence)
@@ -269,7 +268,7 @@ def limits(
     model: str | type[Model] | None = None,
 ) -> LimitsResult:
     """How much of each limit under `book.limits` in params.yaml the book uses (`.table`)."""
-    from oilcast.services.limits import measure_limits
+    from oilcast.services.book.limits import measure_limits
 
     return measure_limits(
         _create_request(positions, columns, data, as_of, currency, model=model, shifts=shifts)
@@ -278,7 +277,7 @@ def limits(
 
 def history(book: str = "positions.csv") -> HistoryResult:
     """The value and VaR that `update` has recorded for a tracked book, newest first (`.table`)."""
-    from oilcast.services.history import read_history
+    from oilcast.services.book.history import read_history
 
     return read_history(create_context(), book)
 
@@ -294,8 +293,7 @@ def _create_request(
     scenarios: str | Sequence[str] = (),
     shifts: str | Sequence[str] = (),
 ) -> BookRequest:
-    from oilcast.services.book import BookRequest
-    from oilcast.services.book_input import read_book
+    from oilcast.services.book.request import BookRequest, read_book
 
     context = create_context(data)
     book, date = read_book(context, positions, columns), to_date(as_of, "as_of")

@@ -5,7 +5,7 @@ import datetime as dt
 from oilcast.context import Context
 from oilcast.production.monitoring.checks import CheckResult
 from oilcast.production.monitoring.monitor import run_checks
-from oilcast.services.limits import check_limits
+from oilcast.services.book.limits import check_limits
 
 
 def run_monitor(context: Context, as_of: dt.date | None = None) -> list[CheckResult]:

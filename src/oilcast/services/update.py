@@ -19,8 +19,8 @@ from oilcast.production.monitoring.webhook import send_alarms
 from oilcast.production.promotion.promote import refit_champions
 from oilcast.runtime.console import mask_credentials, print_note
 from oilcast.runtime.files import describe_os_error
-from oilcast.services.history import record_books
-from oilcast.services.limits import check_limits
+from oilcast.services.book.history import record_books
+from oilcast.services.book.limits import check_limits
 from oilcast.services.report.page import save_report
 
 

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from oilcast.context import Context
 from oilcast.errors import OilcastError
 from oilcast.risk.book.position import Book
-from oilcast.services.book_input import read_book
+from oilcast.services.book.request import read_book
 from oilcast.serving.bodies import (
     CSV,
     FORM,

@@ -25,10 +25,11 @@ from oilcast.reporting.sections.outlook import build_forecast_sheets
 from oilcast.reporting.tables import format_date
 from oilcast.risk.book.position import Book
 from oilcast.runtime.files import hash_values, write_atomic
-from oilcast.services.book_input import read_book
-from oilcast.services.budget import compute_budget
+from oilcast.services.book.budget import compute_budget
+from oilcast.services.book.request import LoadedRequest, read_book
+from oilcast.services.book.risk import measure_risk
+from oilcast.services.book.value import value_book
 from oilcast.services.forecast import ForecastRequest, compute_forecast
-from oilcast.services.loaded_request import LoadedRequest
 from oilcast.services.monitor import run_monitor
 from oilcast.services.report.evidence import (
     RealTimeRecord,
@@ -37,8 +38,6 @@ from oilcast.services.report.evidence import (
     load_real_time_records,
 )
 from oilcast.services.report.outlook import FAN_HORIZONS, MarketForecast, build_outlook, forecast_markets
-from oilcast.services.risk import measure_risk
-from oilcast.services.value import value_book
 from oilcast.tracking.store import Store
 
 TITLE = "Oil price outlook"

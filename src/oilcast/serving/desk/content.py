@@ -19,8 +19,7 @@ from oilcast.risk.book.position import Book
 from oilcast.risk.book.store import BookStore
 from oilcast.risk.book.table import to_record
 from oilcast.runtime.console import track_progress
-from oilcast.services.book_input import read_book
-from oilcast.services.loaded_request import LoadedRequest
+from oilcast.services.book.request import LoadedRequest, read_book
 from oilcast.services.report.page import Report
 from oilcast.serving.desk.panels import ALL_CHANGES, BOOK_PANELS, BookPanel, Panel
 from oilcast.serving.desk.view import View, split_texts

@@ -9,16 +9,16 @@ from oilcast.reporting.sections import book, budget
 from oilcast.reporting.sections.comparison import ResultComparison
 from oilcast.results import Result
 from oilcast.risk.book.position import Book
-from oilcast.services.book import BookRequest
-from oilcast.services.budget import compute_budget
-from oilcast.services.collateral import compute_collateral
-from oilcast.services.hedge import optimize_hedge
-from oilcast.services.hedge_backtest import backtest_hedge
-from oilcast.services.history import read_held_books, read_history
-from oilcast.services.limits import measure_limits
-from oilcast.services.pnl import explain_pnl
-from oilcast.services.risk import backtest_risk, measure_risk
-from oilcast.services.value import value_book
+from oilcast.services.book.budget import compute_budget
+from oilcast.services.book.collateral import compute_collateral
+from oilcast.services.book.hedge import optimize_hedge
+from oilcast.services.book.hedge_backtest import backtest_hedge
+from oilcast.services.book.history import read_held_books, read_history
+from oilcast.services.book.limits import measure_limits
+from oilcast.services.book.pnl import explain_pnl
+from oilcast.services.book.request import BookRequest
+from oilcast.services.book.risk import backtest_risk, measure_risk
+from oilcast.services.book.value import value_book
 from oilcast.serving.desk.view import POLICY_FIELDS, View
 
 ALL_CHANGES = ("scenario", "shift", "trades")

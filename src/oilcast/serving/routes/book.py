@@ -8,14 +8,13 @@ from fastapi import FastAPI, Query, Request, Response
 from oilcast.reporting.export import to_json
 from oilcast.results import Result
 from oilcast.risk.hedging.policy import read_policy
-from oilcast.services.book import BookRequest
-from oilcast.services.budget import compute_budget
-from oilcast.services.collateral import compute_collateral
-from oilcast.services.hedge import optimize_hedge
-from oilcast.services.loaded_request import LoadedRequest
-from oilcast.services.pnl import explain_pnl
-from oilcast.services.risk import measure_risk
-from oilcast.services.value import value_book
+from oilcast.services.book.budget import compute_budget
+from oilcast.services.book.collateral import compute_collateral
+from oilcast.services.book.hedge import optimize_hedge
+from oilcast.services.book.pnl import explain_pnl
+from oilcast.services.book.request import BookRequest, LoadedRequest
+from oilcast.services.book.risk import measure_risk
+from oilcast.services.book.value import value_book
 from oilcast.serving import book_schemas as schemas
 from oilcast.serving.bodies import JSON
 from oilcast.serving.book_bodies import describe_book_body, receive_book

@@ -19,7 +19,7 @@ from oilcast.risk.book.description import describe_position
 from oilcast.risk.book.store import WORKSPACE_BOOK, BookStore
 from oilcast.runtime.files import hash_values
 from oilcast.runtime.fingerprint import hash_package_code
-from oilcast.services.book_input import read_book
+from oilcast.services.book.request import read_book
 from oilcast.serving.bodies import CSV, FORM, get_media_type, read_form, require_content
 from oilcast.serving.desk.content import DeskContent
 from oilcast.serving.desk.panels import BOOK_PANELS, PAGES, Page

@@ -12,7 +12,7 @@ from oilcast.results import Column, Inputs, Result, Table
 from oilcast.risk.book.history import BookHistory
 from oilcast.risk.book.position import Book
 from oilcast.risk.book.store import WORKSPACE_BOOK, BookStore
-from oilcast.services.book import BookRequest
+from oilcast.services.book.request import BookRequest
 
 if TYPE_CHECKING:
     from oilcast.risk.var.results import RiskResult
@@ -53,7 +53,7 @@ def read_history(context: Context, name: str) -> HistoryResult:
 
 def measure_daily_risk(request: BookRequest) -> RiskResult:
     """The VaR that is recorded, and that a limit bounds."""
-    from oilcast.services.risk import measure_risk
+    from oilcast.services.book.risk import measure_risk
 
     return measure_risk(request, [1], 0.99)
 
@@ -73,7 +73,7 @@ def record_books(context: Context) -> list[str]:
 
 def _record_book(context: Context, name: str) -> list[str]:
     from oilcast.reporting.export import to_csv
-    from oilcast.services.value import value_book
+    from oilcast.services.book.value import value_book
 
     workspace = context.require_workspace()
     request = BookRequest(context, BookStore(workspace).read_book(name))

@@ -6,8 +6,8 @@ from oilcast.errors import OilcastError
 from oilcast.risk.collateral import Accounts, CollateralResult, describe_thresholds, tabulate_collateral
 from oilcast.risk.measures import validate_confidence
 from oilcast.risk.valuation import Shifts
-from oilcast.services.book import BookRequest
-from oilcast.services.sampling import Sampler
+from oilcast.services.book.request import BookRequest
+from oilcast.services.book.sampling import Sampler
 
 
 def compute_collateral(request: BookRequest, confidence: float = 0.95) -> CollateralResult:

@@ -26,8 +26,8 @@ from oilcast.risk.valuation import (
 )
 from oilcast.risk.valuation.notes import describe_state
 from oilcast.runtime.console import track_progress
-from oilcast.services.book import BookRequest, load_state
-from oilcast.services.value import describe_omissions, describe_unvalued_tables, tabulate_unvalued
+from oilcast.services.book.request import BookRequest, load_state
+from oilcast.services.book.value import describe_omissions, describe_unvalued_tables, tabulate_unvalued
 
 CAUSES = {
     "price_level": "level",

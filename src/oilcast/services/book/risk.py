@@ -14,7 +14,7 @@ from oilcast.risk.valuation import split_book
 from oilcast.risk.var.backtest import DatedBook, backtest_book
 from oilcast.risk.var.portfolio import compute_risk
 from oilcast.risk.var.results import BookBacktest, RiskResult
-from oilcast.services.book import BookRequest
+from oilcast.services.book.request import BookRequest
 from oilcast.simulation.scenarios import parse_scenarios
 
 

@@ -21,10 +21,10 @@ from oilcast.risk.notes import format_names
 from oilcast.risk.valuation import MarketState
 from oilcast.risk.valuation.quotes import Quotes
 from oilcast.runtime.console import track_progress
-from oilcast.services.book import BookRequest
-from oilcast.services.budget import compute_coverage
-from oilcast.services.hedge import complete_policy, create_problem, prepare_hedge
-from oilcast.services.sampling import Mean
+from oilcast.services.book.budget import compute_coverage
+from oilcast.services.book.hedge import complete_policy, create_problem, prepare_hedge
+from oilcast.services.book.request import BookRequest
+from oilcast.services.book.sampling import Mean
 
 PATH_COUNT = 2**12
 DEFAULT_YEAR_COUNT = 10

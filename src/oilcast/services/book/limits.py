@@ -18,8 +18,8 @@ from oilcast.results import Column, Result, Table
 from oilcast.risk.book.history import BookHistory
 from oilcast.risk.book.position import Book
 from oilcast.risk.book.store import BookStore
-from oilcast.services.book import BookRequest
-from oilcast.services.history import list_tracked_books, measure_daily_risk
+from oilcast.services.book.history import list_tracked_books, measure_daily_risk
+from oilcast.services.book.request import BookRequest
 
 COVERAGE_TOLERANCE = 1e-6
 
@@ -75,7 +75,7 @@ def measure_limits(request: BookRequest) -> LimitsResult:
     uses += _iter_delta_uses(request, limits)
     uses += _iter_coverage_uses(request, limits.coverage)
     if limits.collateral is not None:
-        from oilcast.services.collateral import compute_collateral_owed
+        from oilcast.services.book.collateral import compute_collateral_owed
 
         owed, bound = sum(compute_collateral_owed(request).values()), limits.collateral * rate
         uses.append(LimitUse("collateral", "", owed, bound, currency, owed > bound))
@@ -86,7 +86,7 @@ def measure_limits(request: BookRequest) -> LimitsResult:
 
 
 def _iter_delta_uses(request: BookRequest, limits: LimitParams) -> Iterator[LimitUse]:
-    from oilcast.services.value import value_book
+    from oilcast.services.book.value import value_book
 
     if not limits.delta:
         return
@@ -105,7 +105,7 @@ def _iter_coverage_uses(request: BookRequest, limits: tuple[CoverageLimit, ...])
     """Each limit starts after the previous one. The first starts next month, as a hedging policy does."""
     if not limits:
         return
-    from oilcast.services.budget import compute_coverage
+    from oilcast.services.book.budget import compute_coverage
 
     rows = compute_coverage(request).dropna(subset="coverage")
     months = rows["month"].to_numpy(str).astype("datetime64[M]")

@@ -14,7 +14,7 @@ from oilcast.risk.book.position import TOTAL_NAME, Book
 from oilcast.risk.notes import format_names
 from oilcast.risk.valuation import Legs, Shifts, get_inputs, value_legs
 from oilcast.risk.valuation.pricing import tabulate_legs
-from oilcast.services.book import BookRequest
+from oilcast.services.book.request import BookRequest
 
 FIGURES = [
     Column("value", "value", "money"),

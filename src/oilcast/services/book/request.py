@@ -2,23 +2,26 @@
 
 import datetime as dt
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from oilcast.context import Context
-from oilcast.errors import OilcastError
+from oilcast.errors import OilcastError, suggest_name
 from oilcast.markets.definitions import Sampling
 from oilcast.models.base import Model
 from oilcast.notes import Note
 from oilcast.results import Inputs
+from oilcast.risk.book.columns import ColumnMap
 from oilcast.risk.book.position import Book
+from oilcast.risk.book.reader import PositionsSource, read_positions
+from oilcast.risk.book.store import BookStore
 
 if TYPE_CHECKING:
     from oilcast.data.parsing.named_tables import TableSource
-    from oilcast.production.live import LiveModel
+    from oilcast.production.live import LiveModel, LiveTask
     from oilcast.risk.valuation import Legs, MarketState
     from oilcast.risk.valuation.market_data import MarketData
 
@@ -67,6 +70,40 @@ class BookRequest:
     def describe_inputs(self, date: dt.date) -> Inputs:
         currency = (self.currency or self.context.params.book.currency).lower()
         return Inputs(self.book.name, date, currency, tuple(self.scenarios), tuple(self.shifts))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LoadedRequest(BookRequest):
+    """With the report's or the server's loaded models, so that no promotion mixes versions in one result."""
+
+    tasks: Sequence[LiveTask]  # each market's finest sampling first
+    used_models: dict[str, LiveModel] = field(default_factory=dict)  # by market, as they are loaded
+
+    def load_models(self, markets: Iterable[str], sampling: Sampling | None = None) -> dict[str, LiveModel]:
+        if self.model:
+            return super().load_models(markets, sampling)
+        if self.as_of:
+            models = super().load_models(markets, sampling)
+        else:
+            models = {market: self._select_model(market, sampling) for market in sorted(set(markets))}
+        self.used_models.update(models)
+        return models
+
+    def _select_model(self, market: str, sampling: Sampling | None) -> LiveModel:
+        models = {task: model for model, task in self.tasks if model.market == market}
+        if not models:
+            known = dict.fromkeys(model.market for model, _ in self.tasks)
+            raise OilcastError(f"market={market!r} has no champion. {suggest_name(market, known)}")
+        return models[sampling if sampling in models else next(iter(models))]
+
+
+def read_book(context: Context, positions: PositionsSource, columns: ColumnMap | None = None) -> Book:
+    """A text or path that names no file is the name of a stored book, if the workspace has that book."""
+    if isinstance(positions, Path | str) and context.workspace and not columns:
+        store, name = BookStore(context.workspace), str(positions)
+        if store.list_revisions(name) and not Path(name).is_file():
+            return store.read_book(name)
+    return read_positions(positions, columns, context.params.book.columns)
 
 
 def load_state(

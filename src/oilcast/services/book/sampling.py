@@ -23,7 +23,7 @@ from oilcast.risk.notes import describe_origins
 from oilcast.risk.samples import PriceSamples
 from oilcast.risk.valuation import Legs
 from oilcast.runtime.console import track_progress
-from oilcast.services.book import BookRequest
+from oilcast.services.book.request import BookRequest
 from oilcast.simulation.conditioning import condition_paths
 from oilcast.simulation.latents import FAR_RANKS, JointDraws
 from oilcast.simulation.market_samples import MarketSamples, sample_exchange_rates

@@ -15,8 +15,8 @@ from oilcast.risk.cash_flows import (
 )
 from oilcast.risk.coverage import measure_volumes, tabulate_coverage
 from oilcast.risk.measures import validate_confidence
-from oilcast.services.book import BookRequest
-from oilcast.services.sampling import Mean, Sampler
+from oilcast.services.book.request import BookRequest
+from oilcast.services.book.sampling import Mean, Sampler
 
 
 def compute_budget(

@@ -29,10 +29,10 @@ from oilcast.risk.samples import PriceSamples
 from oilcast.risk.valuation import Legs
 from oilcast.risk.valuation.splitting import MAX_MONTHS_AHEAD
 from oilcast.runtime.console import track_progress
-from oilcast.services.book import BookRequest
-from oilcast.services.budget import compute_coverage
-from oilcast.services.collateral import get_thresholds
-from oilcast.services.sampling import Mean, Sampler
+from oilcast.services.book.budget import compute_coverage
+from oilcast.services.book.collateral import get_thresholds
+from oilcast.services.book.request import BookRequest
+from oilcast.services.book.sampling import Mean, Sampler
 
 TRAINING_STREAM = 1
 MAX_TIGHTENINGS = 4
