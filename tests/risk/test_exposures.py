@@ -5,12 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from simulated_books import ORIGIN, get_context, make_context, make_request
 
 from oilcast.data.snapshot import Snapshot
 from oilcast.markets.curves import Curve
+from oilcast.models.levels import LEVELS
 from oilcast.risk.valuation import get_inputs, value_positions
 from oilcast.risk.var.exposures import MAX_EXACT_SAMPLES, Exposures
+from oilcast.risk.var.indices import STUDENT_QUANTILES
 from oilcast.risk.var.marks import Marks
 
 ORIGIN_DAY = np.datetime64(ORIGIN)
@@ -25,6 +28,10 @@ ROWS = (
     "euro put,wti,put,1000,bbl,2024-05,2024-06,{price},,2,eur/bbl,,,yes",
     "collar,wti,collar,-1000,bbl,2024-06,2024-12,,,,,{low},{high}",
 )
+
+
+def test_closed_form_student_quantiles_match_scipy():
+    assert STUDENT_QUANTILES.tolist() == pytest.approx(stats.t(4).ppf(LEVELS) / 2**0.5, abs=1e-7)
 
 
 def get_return(factor):
@@ -57,7 +64,7 @@ def test_pnl_is_the_difference_of_two_values(currency):
     expected = (value_positions(legs, later)["value"] - values).to_numpy()
 
     marks = Marks.from_inputs(legs, state, get_inputs(legs, state))
-    assert legs.sum_by_position(marks.compute_values()[0]) / marks.result_rates == pytest.approx(values)
+    assert legs.sum_by_position(marks.values[0]) / marks.result_rates == pytest.approx(values)
     exposures = Exposures(marks, {"wti": np.array([end])})
     moves = np.array([get_return(factor) for factor in exposures.factors])[None, :, None]
     assert exposures.compute_positions(moves)[:, 0] == pytest.approx(expected, rel=0.015, abs=3)

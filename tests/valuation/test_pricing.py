@@ -106,6 +106,24 @@ def test_displaced_value_for_negative_forward_matches_normal_model():
     assert values == pytest.approx(expected, rel=0.002)
 
 
+def test_single_precision_price_matches_double_precision():
+    generator = np.random.default_rng(0)
+    signs = generator.choice([-1.0, 1.0], 20_000)
+    averages, strikes = generator.uniform(-20, 150, (2, len(signs)))
+    floating = averages * generator.choice([0, 0.3, 1], len(signs))
+    variances = generator.choice([0, 1e-6, 0.01, 0.3, 4], len(signs))
+    arguments = np.array([signs, averages, floating, strikes, variances], np.float32)
+    actual, expected = price_option(*arguments), price_option(*arguments.astype(float))
+    assert actual.dtype == np.float32 and actual == pytest.approx(expected, abs=1e-4)
+    is_certain = (variances == 0) | (floating <= 0) | (strikes - averages + floating <= 0)
+    intrinsic = np.maximum(signs * (averages - strikes), 0)
+    assert expected[is_certain] == pytest.approx(intrinsic[is_certain], abs=1e-4)
+
+
+def test_missing_volatility_gives_no_price():
+    assert np.isnan(price_option(*np.array([1, 80, 80, 70, np.nan])))
+
+
 @pytest.mark.parametrize(
     ("row", "value", "delta"),
     [

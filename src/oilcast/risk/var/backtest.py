@@ -289,7 +289,7 @@ class _Backtest:
     def _compute_actual(self, marks: Marks, targets: np.ndarray, flat_markets: list[str]) -> np.ndarray:
         """The P&L that followed each origin. NaN where a curve that it needs is old."""
         later, legs = marks.move_to(targets, self.histories), marks.legs
-        start_values, end_values = (item.compute_values().sum(axis=1) for item in (marks, later))
+        start_values, end_values = marks.values.sum(axis=1), later.values.sum(axis=1)
         for index, (market, kind, *_) in enumerate(legs.underlyings):
             history = self.histories[market]
             if kind == "spot":  # a front-month series changes contracts, which is no gain

@@ -5,13 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS, compute_student_quantiles
-from oilcast.risk.var.indices import TAIL_DEGREES
+from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
+from oilcast.risk.var.indices import STUDENT_QUANTILES
 from oilcast.risk.var.widths import PastErrors
 from oilcast.simulation.copula import assign_by_rank, create_generator, iter_variance_multipliers
-from oilcast.simulation.dependence import (
-    compute_root,
-)
+from oilcast.simulation.dependence import compute_root
 from oilcast.simulation.factors import SPOT, Factor
 
 # How far what offsets takes a Student-t's shape, and that of its own past errors.
@@ -101,7 +99,7 @@ class Distribution:
 
         quantiles = self.weights @ self.quantiles
         shapes = _normalize_shapes(deltas.clip(0) @ quantiles + deltas.clip(max=0) @ quantiles[..., ::-1])
-        student = _normalize_shapes(compute_student_quantiles(TAIL_DEGREES))
+        student = _normalize_shapes(STUDENT_QUANTILES)
         past_shapes = student + offsets.shape_weights[..., None] * (offsets.shapes - student)
         past_weight = PAST_SHAPE_WEIGHT / np.sqrt(self.past_errors.steps)
         shapes += offsets.offset_shares[..., None] * (

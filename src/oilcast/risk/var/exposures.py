@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from oilcast.features.returns import compute_base
-from oilcast.risk.valuation.options import compute_black, price_option
+from oilcast.risk.valuation.options import TINY, compute_black, price_option
 from oilcast.risk.var.indices import CURRENCY, get_volatility_factor
 from oilcast.risk.var.loadings import compute_loadings, split_horizon
 from oilcast.risk.var.marks import Marks, group_options
@@ -68,11 +68,11 @@ class Exposures:
         self.loadings = np.concatenate([loadings, bridges[..., self.bridged_factors]], axis=-1)
         self.carries = self._compute_carries(ends)  # each variable's change if no factor moves
 
-        self.values, self.variances = marks.compute_values(), marks.compute_variances(end_dates)
+        self.values, self.variances = marks.values, marks.compute_variances(end_dates)
         self.floating = marks.get_floating_parts(end_dates).sum(axis=-1)
         # The lognormal part grows in proportion to the prices that were unknown at the origin.
         unknown = marks.get_floating_parts(marks.origins[:, None]).sum(axis=-1)
-        self.price_exposures = np.maximum(unknown * shares[0], 1e-300)
+        self.price_exposures = np.maximum(unknown * shares[0], TINY)
         # Each volatility moves as this power of its index.
         ratios = marks.compute_market_volatilities(2) / marks.compute_market_volatilities()
         self.elasticities = np.log2(ratios)
@@ -103,15 +103,12 @@ class Exposures:
     def compute_sensitivities(self, group_indices: np.ndarray, group_count: int) -> np.ndarray:
         """By origin, group of legs and variable: the derivative of the P&L in dollars."""
         marks, indices, signs = self.marks, self.legs.underlying_indices, self.legs.option_signs
-        black = compute_black(
-            signs,
-            marks.fixings.averages[:, indices],
-            self.floating[:, indices],
-            marks.strikes,
-            self.variances,
-        )
-        deltas = marks.sizes * np.where(signs == 0, 1, black.delta)
-        vegas = marks.sizes * black.variance_slope * 2 * self.variances * self.elasticities[:, indices]
+        deltas, vegas = marks.sizes.copy(), np.zeros(marks.sizes.shape)
+        if signs.any():
+            averages, floating = marks.fixings.averages[:, indices], self.floating[:, indices]
+            black = compute_black(signs, averages, floating, marks.strikes, self.variances)
+            deltas *= np.where(signs == 0, 1, black.delta)
+            vegas = marks.sizes * black.variance_slope * 2 * self.variances * self.elasticities[:, indices]
         sensitivities = np.zeros((len(deltas), group_count, self.carries.shape[1]))
         for variables, slopes in (
             (indices, deltas),
@@ -154,11 +151,14 @@ class Exposures:
         marks, indices = self.marks, self.legs.underlying_indices[selection]
 
         def read_variables(variables: np.ndarray) -> np.ndarray:
-            return read_changes(variables) if (variables >= 0).any() else np.zeros((1, len(selection), 1))
+            is_constant = (variables < 0).all()
+            return np.zeros((1, len(selection), 1), changes.dtype) if is_constant else read_changes(variables)
 
-        changes, growth = read_changes(indices), 1 + read_variables(self.currency_variables[selection])
+        changes = read_changes(indices)
+        growth = 1 + read_variables(self.currency_variables[selection])
         sizes, strikes, premiums, values = (
-            array[:, selection, None] for array in (marks.sizes, marks.strikes, marks.premiums, self.values)
+            array[:, selection, None].astype(changes.dtype)
+            for array in (marks.sizes, marks.strikes, marks.premiums, self.values)
         )
         pnl = sizes * changes - (sizes * strikes + premiums) * (growth - 1)
         if (is_option := self.legs.option_signs[selection] != 0).any():
@@ -167,7 +167,7 @@ class Exposures:
             prices = self._price_options(selection[is_option], *arguments)
             pnl[:, is_option] = prices - (premiums * growth + values)[:, is_option]
         returns = read_variables(np.full(len(selection), self.result_variable))
-        return self._convert_pnl(pnl, values, returns, marks.result_rates)[0]
+        return self._convert_pnl(pnl, values, returns, float(marks.result_rates[0]))[0]
 
     def compute_positions(self, moves: np.ndarray) -> np.ndarray:
         """P&L by position and sample, at a single origin, from the result of `add_bridges`."""
@@ -196,18 +196,25 @@ class Exposures:
     def _price_options(
         self, selection: np.ndarray, changes: np.ndarray, returns: np.ndarray, growth: np.ndarray | float
     ) -> np.ndarray:
-        """Dollars by origin, leg and sample, after `returns` of volatility and `growth` of the strikes."""
+        """Dollars by origin, leg and sample, after `returns` of volatility and `growth` of the strikes.
+
+        The precision is that of `changes`.
+        """
         marks, indices = self.marks, self.legs.underlying_indices[selection]
         averages, floating, exposures, elasticities = (
-            array[:, indices, None]
+            array[:, indices, None].astype(changes.dtype)
             for array in (marks.fixings.averages, self.floating, self.price_exposures, self.elasticities)
         )
-        return marks.sizes[:, selection, None] * price_option(
-            self.legs.option_signs[selection, None],
+        signs, sizes, strikes, variances = (
+            array[..., selection, None].astype(changes.dtype)
+            for array in (self.legs.option_signs, marks.sizes, marks.strikes, self.variances)
+        )
+        return sizes * price_option(
+            signs,
             averages + changes,
-            floating * (1 + changes / exposures),
-            marks.strikes[:, selection, None] * growth,
-            self.variances[:, selection, None] * np.maximum(1 + returns, MIN_GROWTH) ** (2 * elasticities),
+            floating + floating / exposures * changes,
+            strikes * growth,
+            variances * np.maximum(1 + returns, MIN_GROWTH) ** (2 * elasticities),
         )
 
     def _revalue_options(self, selection: np.ndarray, moves: np.ndarray, is_rough: bool) -> np.ndarray:
@@ -240,7 +247,7 @@ class Exposures:
 
     @staticmethod
     def _convert_pnl(
-        pnl: np.ndarray, values: np.ndarray, returns: np.ndarray, rates: np.ndarray
+        pnl: np.ndarray, values: np.ndarray, returns: np.ndarray, rates: np.ndarray | float
     ) -> np.ndarray:
         """From dollars. The value that is already there changes with the exchange rate too."""
         return (pnl - values * returns) / (rates * (1 + returns))

@@ -1,6 +1,7 @@
 """Returns that are missing, estimated from those of the other factors on the same date."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -46,8 +47,13 @@ class Imputation:
             )
         return cls(moves, covariances, gaps)
 
+    @cached_property
+    def moves(self) -> np.ndarray:
+        """A NaN becomes its conditional mean."""
+        return self.fill_moves()
+
     def fill_moves(self, noise: np.ndarray | None = None) -> np.ndarray:
-        """A NaN becomes its conditional mean, plus the unexplained part of `noise`."""
+        """`moves`, plus the unexplained part of `noise` where one is missing."""
         moves = self.observed.copy()
         for columns, is_missing, slopes, _ in self.gaps:
             missing, known = np.ix_(is_missing, columns), np.ix_(~is_missing, columns)
@@ -56,9 +62,10 @@ class Imputation:
                 moves[missing] += noise[missing] - slopes @ noise[known]
         return moves
 
-    def estimate_magnitudes(self) -> np.ndarray:
+    @cached_property
+    def magnitudes(self) -> np.ndarray:
         """Absolute moves. An imputed one is scaled up to its factor's deviation."""
-        magnitudes, variances = np.abs(self.fill_moves()), np.diag(self.covariances) + 1e-30
+        magnitudes, variances = np.abs(self.moves), np.diag(self.covariances) + 1e-30
         for columns, is_missing, _, covariances in self.gaps:
             shares = 1 - np.diag(covariances) / variances[is_missing]
             magnitudes[np.ix_(is_missing, columns)] /= np.sqrt(shares.clip(1e-6))[:, None]
@@ -66,11 +73,10 @@ class Imputation:
 
     def compute_known_shares(self, deltas: np.ndarray) -> np.ndarray:
         """By book and date, the share of the variance of the P&L that the known moves explain."""
-        shares = np.ones((*deltas.shape[:-1], self.observed.shape[1]))
-        variances = (deltas @ self.covariances * deltas).sum(axis=-1, keepdims=True) + 1e-300
-        for columns, is_missing, _, covariances in self.gaps:
-            missing = deltas[..., is_missing]
-            shares[..., columns] = (
-                1 - (missing @ covariances * missing).sum(axis=-1, keepdims=True) / variances
-            )
-        return shares.clip(0, 1)
+        variances = (deltas @ self.covariances * deltas).sum(axis=-1) + 1e-300
+        shares = np.ones((*deltas.shape[:-1], len(self.gaps) + 1))  # by gap, then for complete dates
+        gap_indices = np.full(self.observed.shape[1], -1)
+        for index, (columns, is_missing, _, covariances) in enumerate(self.gaps):
+            missing, gap_indices[columns] = deltas[..., is_missing], index
+            shares[..., index] -= np.vecdot(missing @ covariances, missing) / variances
+        return shares.clip(0, 1).take(gap_indices, axis=-1)

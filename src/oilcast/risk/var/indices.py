@@ -7,14 +7,17 @@ import numpy as np
 import pandas as pd
 
 from oilcast.markets.periods import DAY, to_days
-from oilcast.models.levels import QUANTILE_WEIGHTS, compute_student_quantiles
+from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
 from oilcast.risk.valuation import MarketState
 from oilcast.risk.valuation.market_data import VOLATILITY_INDEX, get_latest
 from oilcast.simulation.factors import Factor
 
 VOLATILITY, CURRENCY = -1, -2  # in place of a factor's rank
 HALF_LIVES, PRIOR_OUTCOMES = (20, 250), 10
-TAIL_DEGREES, MEAN_ABSOLUTE_RATIO = 4, 0.71  # a Student-t, and its mean absolute value over its deviation
+# A Student-t with 4 degrees of freedom and unit variance. Its closed form saves the import of SciPy.
+_ROOTS = np.sqrt(4 * LEVELS * (1 - LEVELS))
+STUDENT_QUANTILES = np.sign(LEVELS - 0.5) * np.sqrt(2 * np.cos(np.arccos(_ROOTS) / 3) / _ROOTS - 2)
+MEAN_ABSOLUTE_RATIO = 0.71  # its mean absolute value
 MAX_AGE_DAYS = 4
 # Typical of OVX and of the euro from 2007 to 2015. A book's own past errors replace them.
 PRIOR_DEVIATIONS = {VOLATILITY: 0.048, CURRENCY: 0.006}  # of a day's log change
@@ -54,7 +57,7 @@ class IndexSeries:
 
     def forecast_quantiles(self, origins: np.ndarray, days: float) -> np.ndarray:
         """Of the return over `days`, by origin and level. Its mean is zero."""
-        scores = compute_student_quantiles(TAIL_DEGREES)
+        scores = STUDENT_QUANTILES
         if self.kind == VOLATILITY:
             scores = scores * np.exp(VOLATILITY_SKEW * scores.clip(-3, 3))
         returns = np.expm1(

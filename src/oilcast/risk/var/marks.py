@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -89,7 +90,8 @@ class Marks:
         )
         return variances
 
-    def compute_values(self) -> np.ndarray:
+    @cached_property
+    def values(self) -> np.ndarray:
         """By leg: `value_legs`, in dollars and for every origin."""
         signs, indices, origins = self.legs.option_signs, self.legs.underlying_indices, self.origins[:, None]
         averages, floating = self.fixings.averages[:, indices], self.get_floating_parts(origins).sum(axis=-1)

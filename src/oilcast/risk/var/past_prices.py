@@ -53,7 +53,7 @@ class PastPrices:
         return Imputation.from_moves(self.read_moves(starts, ends), self.factors, self.covariances)
 
     def compute_moves(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        return self.impute_moves(starts, ends).fill_moves()
+        return self.impute_moves(starts, ends).moves
 
     def _read_spot_moves(self, market: str, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         history = self.model.histories[market]

@@ -1,7 +1,8 @@
 """A book's VaR and expected shortfall, by position and in total."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from itertools import batched
 from numbers import Integral
 
 import numpy as np
@@ -27,8 +28,9 @@ from oilcast.risk.var.replay import add_replay
 from oilcast.risk.var.results import CRISIS_COLUMNS, RiskResult
 from oilcast.risk.var.scenarios import apply_scenarios
 from oilcast.risk.var.standalone import compute_standalone_risk, measure_tail
-from oilcast.risk.var.stress import compute_stressed_var, replay_crises
+from oilcast.risk.var.stress import StressedVar, compute_stressed_var, replay_crises
 from oilcast.runtime.console import track_progress
+from oilcast.runtime.executors import Job, run_parallel
 from oilcast.simulation.dependence import estimate_dependence, get_days_per_step
 from oilcast.simulation.factors import Models, get_joint_origin
 from oilcast.simulation.scenarios import SHOCK_DAYS, Scenario, validate_scenarios
@@ -79,11 +81,8 @@ def compute_risk(
         if scenarios:
             marks, scenario_pnl = apply_scenarios(legs, state, inputs, models, scenarios)
         book = _LiveBook(models, marks, max(SHOCK_DAYS, *horizons), confidence, seed)
-        for index, days in enumerate(track_progress(horizons, "risk: horizons", len(horizons))):
-            values[index], stress_notes = book.measure_horizon(days)
-            notes += stress_notes
-        crises = book.replay_crises(horizons[0])
-        notes, is_settled = [*notes, *describe_factors(marks, models)], book.lives == 0
+        values, crises, stress_notes = book.measure_horizons(horizons)
+        notes, is_settled = [*notes, *stress_notes, *describe_factors(marks, models)], book.lives == 0
     notes += describe_settled(legs, is_settled & ~is_unmodelled)
     table = pd.DataFrame(values.reshape(-1, len(MEASURES)), columns=MEASURES)
     if scenarios:
@@ -122,37 +121,36 @@ class _LiveBook:
             np.maximum.at(lives, legs.position_indices[is_open], days.clip(1))
         return lives
 
-    def measure_horizon(self, horizon: int) -> tuple[np.ndarray, list[Note]]:
-        """MEASURES for each position and the total. Nothing changes after a position's or the book's life."""
-        values = np.zeros((len(self.lives) + 1, len(MEASURES)))
-        values[:-1, SAMPLING_ERROR] = np.nan
-        if not (days := min(horizon, int(self.lives.max()))):
-            return values, []
-        exposures, model = Exposures(self.marks, self._list_ends(days)), self.get_model(days)
-        values[-1, [VAR, ES, SAMPLING_ERROR]], values[:, COMPONENT] = self._simulate_total(exposures, model)
-        # Positions that end together are measured together, whatever the horizon.
-        lives = np.minimum(self.lives, days + 1)
-        for life in np.unique(lives[lives > 0]).tolist():
-            is_selected, own_days = lives == life, min(life, days)
-            values[:-1][is_selected, : ES + 1] = self._simulate_standalone(is_selected, own_days).T[
-                is_selected
-            ]
-        dates, frequency = self._stress_dates
-        stress = compute_stressed_var(
-            exposures,
-            PastPrices(model, exposures.factors, dates, days),
-            frequency,
-            self.confidence,
-            self.seed,
-        )
-        values[:, STRESSED] = stress.values if stress else np.nan
-        return values, describe_stress(stress, horizon)
+    def measure_horizons(self, horizons: Sequence[int]) -> tuple[np.ndarray, pd.DataFrame, list[Note]]:
+        """MEASURES by horizon and position, with the total last; the crises; and the stress periods."""
+        values, notes = np.zeros((len(horizons), len(self.lives) + 1, len(MEASURES))), []
+        values[:, :-1, SAMPLING_ERROR] = np.nan
+        # Nothing changes after a position's or the book's life.
+        own_days = [min(horizon, int(self.lives.max())) for horizon in horizons if self.lives.any()]
+        jobs: list[Job] = [partial(self._replay_crises, horizons[0])]
+        for days in own_days:
+            self.get_model(days)  # before the workers fork
+            measures = (self._simulate_standalone, self._simulate_total, self._compute_stressed_var)
+            jobs += [partial(measure, days) for measure in measures]
+        crises, *results = track_progress(run_parallel(jobs), "risk: measures", len(jobs))
+        for rows, horizon, (standalone, total, stress) in zip(
+            values, horizons, batched(results, 3, strict=True), strict=False
+        ):
+            rows[:-1, [VAR, ES]], rows[:, STRESSED] = standalone, stress.values if stress else np.nan
+            rows[-1, [VAR, ES, SAMPLING_ERROR]], rows[:, COMPONENT] = total
+            notes += describe_stress(stress, horizon)
+        return values, crises, notes
 
-    def replay_crises(self, horizon: int) -> pd.DataFrame:
+    def _replay_crises(self, horizon: int) -> pd.DataFrame:
         exposures, model = Exposures(self.marks, self._list_ends(0)), self.get_model(horizon)
         return replay_crises(
             exposures, PastPrices(model, exposures.factors, self._stress_dates[0], SHOCK_DAYS)
         )
+
+    def _compute_stressed_var(self, days: int) -> StressedVar | None:
+        exposures, (dates, frequency) = Exposures(self.marks, self._list_ends(days)), self._stress_dates
+        past = PastPrices(self.get_model(days), exposures.factors, dates, days)
+        return compute_stressed_var(exposures, past, frequency, self.confidence, self.seed)
 
     @cached_property
     def _stress_dates(self) -> tuple[np.ndarray, Sampling]:
@@ -179,9 +177,10 @@ class _LiveBook:
             for market, history in self.histories.items()
         }
 
-    def _simulate_total(self, exposures: Exposures, model: FactorModel) -> tuple[np.ndarray, np.ndarray]:
+    def _simulate_total(self, days: int) -> tuple[np.ndarray, np.ndarray]:
         """The book's VaR, expected shortfall and sampling error; and the components, with their total."""
-        distribution = model.build_distribution(exposures.factors)
+        exposures = Exposures(self.marks, self._list_ends(days))
+        distribution = self.get_model(days).build_distribution(exposures.factors)
         draws = distribution.draw_nodes(self.seed, self.origins[0], BATCH_COUNT * BATCH_SIZE, BATCH_COUNT)
         moves = exposures.add_bridges(distribution.draw_moves(exposures.deltas, draws, BATCH_COUNT))
         total = exposures.compute_total(moves)[0]
@@ -190,11 +189,19 @@ class _LiveBook:
         components = _compute_components(exposures, distribution, moves, total, 1 - self.confidence, var)
         return np.array([var, shortfall, sampling_error]), np.r_[components, var]
 
-    def _simulate_standalone(self, is_selected: np.ndarray, days: int) -> np.ndarray:
-        marks = self.marks.select_legs(is_selected[self.marks.legs.position_indices])
-        exposures = Exposures(marks, self._list_ends(days))
-        distribution = self.get_model(days).build_distribution(exposures.factors)
-        return compute_standalone_risk(exposures, distribution, self.confidence, self.seed, self.origins[0])
+    def _simulate_standalone(self, days: int) -> np.ndarray:
+        """VaR and expected shortfall by position. Those that end together are measured together."""
+        values, lives = np.zeros((len(self.lives), 2)), np.minimum(self.lives, days + 1)
+        for life in np.unique(lives[lives > 0]).tolist():
+            is_selected, own_days = lives == life, min(life, days)
+            marks = self.marks.select_legs(is_selected[self.marks.legs.position_indices])
+            exposures = Exposures(marks, self._list_ends(own_days))
+            distribution = self.get_model(own_days).build_distribution(exposures.factors)
+            risk = compute_standalone_risk(
+                exposures, distribution, self.confidence, self.seed, self.origins[0]
+            )
+            values[is_selected] = risk.T[is_selected]
+        return values
 
 
 def _get_daily_calendar(history: History) -> Calendar:

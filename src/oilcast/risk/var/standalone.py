@@ -6,7 +6,6 @@ from oilcast.evaluation.risk_backtests import compute_expected_shortfall, comput
 from oilcast.forecasting.table import QUANTILE_COLUMNS
 from oilcast.risk.var.distribution import Distribution
 from oilcast.risk.var.exposures import Exposures
-from oilcast.runtime.console import track_progress
 from oilcast.simulation.copula import compute_quantiles
 
 CHUNK_SIZE = 128
@@ -45,8 +44,7 @@ def compute_standalone_risk(
     draws = distribution.draw_nodes(seed, date, PATH_COUNT if is_full else REDUCED_PATH_COUNT)
     share = 1 if is_full else 2 * (1 - confidence) + CANDIDATE_MARGIN
     changes = exposures.compute_changes(exposures.add_bridges(distribution.interpolate_moves(draws)))[0]
-    chunks = np.split(np.sort(distinct), range(CHUNK_SIZE, len(distinct), CHUNK_SIZE))
-    for chunk in track_progress(chunks, "risk: positions", len(chunks)):
+    for chunk in np.split(np.sort(distinct), range(CHUNK_SIZE, len(distinct), CHUNK_SIZE)):
         pnl = _simulate_positions(exposures, distribution, draws, changes, chunk, sensitivities[chunk], share)
         results[:, chunk] = measure_tail(pnl, confidence)
     return results[:, distinct[inverse]] * norms / np.maximum(norms[distinct[inverse]], 1e-300)
@@ -66,7 +64,7 @@ def _simulate_positions(
     directions, corrections = (
         array[0] for array in distribution.compute_corrections((sensitivities @ loadings)[None], draws)
     )
-    slopes = directions @ loadings.T
+    slopes = (directions @ loadings.T).astype(np.float32)
     proxies = sensitivities.astype(np.float32) @ changes + corrections
     count = int(share * proxies.shape[1])
     paths = np.argpartition(proxies, count - 1)[:, :count]

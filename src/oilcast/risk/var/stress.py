@@ -35,12 +35,14 @@ def compute_stressed_var(
     if len(ends := np.arange(steps, len(past.dates))) < window:
         return None
     imputation = past.impute_moves(ends - steps, ends)
-    observed, moves = imputation.observed, imputation.fill_moves()
+    observed, moves = imputation.observed, imputation.moves
     # A factor with no year of history would move only with the others, and its basis would have no risk.
     if (is_short := np.isfinite(observed).sum(axis=1) < window).any():
-        moves[is_short] = imputation.fill_moves(_draw_noise(past, moves, steps, seed))[is_short]
+        noisy_moves = imputation.fill_moves(_draw_noise(past, moves, steps, seed))
+        moves = np.where(is_short[:, None], noisy_moves, moves)
     exposures = exposures.remove_carry()
-    moves = exposures.add_bridges(moves[None] * np.sqrt(days / (steps * days_per_step)), steps)
+    moves = moves * np.sqrt(days / (steps * days_per_step))
+    moves = exposures.add_bridges(moves[None].astype(np.float32), steps)
     windows = sliding_window_view(exposures.compute_total(moves, is_rough=True)[0], window)
     stop = window + int(_compute_var(windows, confidence).argmax())
     pnl = exposures.compute_positions(moves[..., stop - window : stop])
@@ -66,7 +68,7 @@ def replay_crises(exposures: Exposures, past: PastPrices) -> pd.DataFrame:
     if bounds:
         starts, ends = pairs.T
         moves = past.compute_moves(starts, ends)[None]
-        rough = exposures.compute_total(moves, is_rough=True)[0]
+        rough = exposures.compute_total(moves.astype(np.float32), is_rough=True)[0]
         periods = [np.flatnonzero(starts == eve) for eve, _ in bounds.values()]
         samples = np.array([(period[-1], period[rough[period].argmin()]) for period in periods])
         pnl = exposures.compute_total(moves[..., samples.ravel()]).reshape(-1, 2)
@@ -83,10 +85,7 @@ def _compute_var(pnl: np.ndarray, confidence: float) -> np.ndarray:
 
 def _draw_noise(past: PastPrices, moves: np.ndarray, steps: int, seed: int) -> np.ndarray:
     """Overlapping moves with the factors' covariances, as volatile as spot was around each date."""
-    covariances, (date, count) = (
-        past.covariances,
-        (past.dates[0], moves.shape[1]),
-    )
+    covariances, date, count = past.covariances, past.dates[0], moves.shape[1]
     deviations = np.sqrt(np.diag(covariances))[:, None] + 1e-100
     draws = np.array(
         [create_generator(seed, date, *factor).standard_t(6, count + steps) for factor in past.factors]

@@ -53,20 +53,18 @@ class PastErrors:
             excess += weight * (_estimate_ratios(net, total, half_life, long_run, 1) / long_run - 1)
         earlier = np.concatenate([priors[0][..., None], (long_run * excess)[..., :-1]], axis=-1)
         excess *= _estimate_ratios(net / earlier, total, FEEDBACK_HALF_LIFE, 1, 2) ** FEEDBACK_EXPONENT
-        signs = np.sign(deltas @ self.errors[0].fill_moves())
+        signs = np.sign(deltas @ self.errors[0].moves)
         shapes, shape_weights = self._estimate_shapes(signs * net, weights, long_run * excess)
         # When a model's recent ranges were too narrow or too wide, a spread's change with its own errors.
         recent, typical = (
-            self._select_origins(_estimate_ratios(total, MEAN_ERROR * weights, half_life, 1, 1))
+            self._estimate_latest_ratios(total, MEAN_ERROR * weights, half_life, 1, 1)
             for half_life in GROSS_HALF_LIVES
         )
         ratios = self._select_origins(long_run)
         if self.steps > 1:
-            prior = np.minimum(priors[1] * ratios / priors[0], 1)[..., None]
-            net, total, _ = self._compute_errors(1, deltas, prior)
-            ratios = self._select_origins(
-                _estimate_ratios(net, total, HALF_LIFE, prior, PRIOR_OUTCOMES * self.steps)
-            )
+            prior = np.minimum(priors[1] * ratios / priors[0], 1)
+            net, total, _ = self._compute_errors(1, deltas, prior[..., None])
+            ratios = self._estimate_latest_ratios(net, total, HALF_LIFE, prior, PRIOR_OUTCOMES * self.steps)
         offset_shares = (1 - ratios).clip(0, 1)
         excess = self._select_origins(excess) * (recent / typical) ** offset_shares
         return Offsets(ratios * excess ** (self.steps**RECENT_EXPONENT), offset_shares, shapes, shape_weights)
@@ -79,8 +77,8 @@ class PastErrors:
         Where prices are missing, the ratio `priors` stands for the share of the variance that is unknown.
         """
         errors, magnitudes = self.errors[horizon_index], np.abs(deltas)
-        total, shares = magnitudes @ errors.estimate_magnitudes(), errors.compute_known_shares(deltas)
-        net = np.sqrt(shares) * np.abs(deltas @ errors.fill_moves()) + (1 - shares) * priors * total
+        total, shares = magnitudes @ errors.magnitudes, errors.compute_known_shares(deltas)
+        net = np.sqrt(shares) * np.abs(deltas @ errors.moves) + (1 - shares) * priors * total
         units = np.maximum(magnitudes @ self.deviations[horizon_index], total / MAX_ERROR)
         weights = shares**KNOWN_EXPONENT * (total > 0)
         multipliers = weights / np.maximum(units, 1e-300)
@@ -102,6 +100,21 @@ class PastErrors:
         means = np.abs(quantiles) @ QUANTILE_WEIGHTS
         shapes = quantiles / np.maximum(means, 1e-300)[..., None]
         return shapes, (means > 0) * counts**2 / (counts**2 + SHAPE_PRIOR_OUTCOMES**2)
+
+    def _estimate_latest_ratios(
+        self,
+        numerators: np.ndarray,
+        denominators: np.ndarray,
+        half_life: float,
+        prior: np.ndarray | float,
+        prior_count: int,
+    ) -> np.ndarray:
+        """`_estimate_ratios` at the origins alone."""
+        ages = self.origin_indices[:, None] - np.arange(numerators.shape[-1])
+        weights, prior_sum = np.exp2(-ages / half_life) * (ages >= 0), prior_count * MEAN_ERROR
+        return (np.matvec(numerators, weights) + prior * prior_sum) / (
+            np.matvec(denominators, weights) + prior_sum
+        )
 
     def _select_origins(self, values: np.ndarray) -> np.ndarray:
         return values[np.arange(len(values)), :, self.origin_indices]
