@@ -68,11 +68,11 @@ def to_csv(table: pd.DataFrame) -> bytes:
     arrays, texts = [], [_escape_formula(str(name)) for name in table.columns]
     header = list(texts)
     for _, column in table.items():
-        column = column.infer_objects()
+        column = column.infer_objects() if column.dtype == object else column
         if column.dtype.kind in "iuf":
             arrays.append(pa.array(column))
             continue
-        codes, values = pd.factorize(column)
+        codes, values = column.array.factorize()
         escaped = [_escape_formula(_format_value(value)) for value in values]
         arrays.append(pa.array(escaped, pa.string()).take(pa.array(codes, mask=codes < 0)))
         texts += escaped

@@ -46,13 +46,6 @@ class Tiles:
 
 
 @dataclass(frozen=True)
-class Stack:
-    """Blocks above one another, in one cell of a row."""
-
-    blocks: Sequence[Block]
-
-
-@dataclass(frozen=True)
 class Notes:
     warnings: Sequence[str]
     remarks: Sequence[str] = ()  # collapsed
@@ -67,7 +60,7 @@ class Action:
     value: str
 
 
-type Block = Action | Chart | Table | Paragraphs | Tiles | Stack | Notes
+type Block = Action | Chart | Table | Paragraphs | Tiles | Notes | Markup
 
 
 @dataclass(frozen=True)
@@ -84,7 +77,12 @@ class Section:
 
 def render_sections(sections: Sequence[Section]) -> Markup:
     """HTML that can be cached, and passed to `render_page` in place of the sections."""
-    return Markup(get_template("sections.html").render(sections=sections))
+    return Markup(get_template("sections.html").render(stack=(), sections=sections))
+
+
+def render_stack(blocks: Sequence[Block]) -> Markup:
+    """Blocks above one another, as one block that several sections can share."""
+    return Markup(get_template("sections.html").render(stack=blocks, sections=()))
 
 
 def render_page(

@@ -71,44 +71,45 @@ FORMATTERS: dict[object, Callable[[Any], str]] = {
 
 def select_columns(rows: pd.DataFrame, columns: Sequence[Column]) -> list[Column]:
     """Those of `columns` that hold a value in `rows`."""
-    return [
-        column
-        for column in columns
-        if column.name in rows and (rows[column.name].notna() & rows[column.name].ne("")).any()
-    ]
+    return [column for column in columns if column.name in rows and _has_value(rows[column.name].to_numpy())]
+
+
+def _has_value(values: np.ndarray) -> bool:
+    return any(value != "" for value in values[pd.notna(values)])
 
 
 def drop_display_columns(rows: pd.DataFrame) -> pd.DataFrame:
     """A column whose name starts with an underscore holds text for a page, and stays out of downloads."""
-    return rows[[name for name in rows if not str(name).startswith("_")]]
+    return rows.iloc[:, [not str(name).startswith("_") for name in rows]]
 
 
 def format_cells(table: Table, is_money_rounded: bool = False) -> FormattedTable:
     """Omits empty columns, and all but `max_rows` rows and the totals."""
     rows, captions = table.rows.reset_index(drop=True), [table.caption]
-    columns = select_columns(rows, table.columns)
-    is_total = rows[[column.name for column in columns if column.kind == "text"]].eq("total").any(axis=1)
-    if table.max_rows and len(details := rows[~is_total]) > table.max_rows:
+    columns, is_total = select_columns(rows, table.columns), np.zeros(len(rows), bool)
+    for column in columns:
+        if column.kind == "text":
+            is_total |= rows[column.name].to_numpy(object, na_value="") == "total"
+    if table.max_rows and (~is_total).sum() > table.max_rows:
+        details = rows[~is_total]
         if table.rank_by:
             details = details.sort_values(table.rank_by, key=abs, ascending=False)
         selection = "largest" if table.rank_by else "first"
         captions.append(f"The {selection} {table.max_rows} of {len(details):,} rows; a file holds all.")
         rows = rows[is_total | rows.index.isin(details.index[: table.max_rows])]
     money = [column.name for column in columns if column.kind == "money"]
-    if (rows[money].astype(float).abs() >= 1000).any(axis=None):  # cents are noise beside thousands
+    if money and (rows[money].astype(float).abs() >= 1000).any(axis=None):  # cents are noise beside thousands
         rows = rows.round(dict.fromkeys(money, 0))
     formatted = []
     for name, label, kind in columns:
-        is_rounded = is_money_rounded and kind == "money"
-        formatted.append(
-            FormattedColumn(name, label, format_values(rows[name], format_rounded if is_rounded else kind))
-        )
+        formatter = format_rounded if is_money_rounded and kind == "money" else kind
+        formatted.append(FormattedColumn(name, label, format_values(rows[name], formatter)))
     return FormattedTable(formatted, is_total[rows.index].tolist(), " ".join(filter(None, captions)))
 
 
 def format_values(values: pd.Series, kind: str | Callable[[Any], str] = "number") -> list[str]:
     """Money, quantities and plain numbers get one precision for the whole column, by its magnitude."""
-    values = values.infer_objects()
+    values = values.infer_objects() if values.dtype == object else values
     formatter = FORMATTERS.get(kind) if isinstance(kind, str) else kind
     if formatter is None and values.dtype.kind in "if" and (values.dtype.kind, kind) != ("i", "number"):
         magnitudes = values[np.isfinite(values)].abs()
@@ -118,5 +119,6 @@ def format_values(values: pd.Series, kind: str | Callable[[Any], str] = "number"
         formatter = f"{{:z,.{0 if is_whole else decimals}f}}".format
     formatter = formatter or (format_date if values.dtype.kind == "M" else str)
     return [
-        formatter(value) if present else ABSENT for value, present in zip(values, values.notna(), strict=True)
+        ABSENT if is_missing else formatter(value)
+        for value, is_missing in zip(values.tolist(), values.array.isna(), strict=True)
     ]

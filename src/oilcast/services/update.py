@@ -19,7 +19,7 @@ from oilcast.production.monitoring.webhook import send_alarms
 from oilcast.production.promotion.promote import refit_champions
 from oilcast.runtime.console import mask_credentials, print_note
 from oilcast.runtime.files import describe_os_error
-from oilcast.services.book.history import record_books
+from oilcast.services.book.history import BookResults, record_books
 from oilcast.services.book.limits import check_limits
 from oilcast.services.report.page import save_report
 
@@ -59,7 +59,7 @@ def _run_steps(context: Context, fetch: bool, checks: list[CheckResult]) -> Upda
                 checks += _fetch_data(context)
         for inputs in (context.snapshot, context.snapshot.curves):
             dict(inputs)  # reads and validates each file while no other command can write it
-    refits, books, report = [], [], None
+    refits, books, report, book_results = [], [], None, BookResults()
     with _record_failure("refit", checks):
         refits = refit_champions(context)
     table = forecast_champions(context)
@@ -73,13 +73,13 @@ def _run_steps(context: Context, fetch: bool, checks: list[CheckResult]) -> Upda
         checks.append(CheckResult("ledger", "alarm", f"the forecast is not recorded, because {reason}"))
     else:
         with _record_failure("books", checks):
-            books = record_books(context)
+            books = record_books(context, book_results)
     with _record_failure("monitor", checks):
         checks += run_checks(context)
     with _record_failure("limits", checks):
-        checks += check_limits(context)
+        checks += check_limits(context, results=book_results)
     with _record_failure("report", checks):
-        report = save_report(context, publish=False, findings=checks)
+        report = save_report(context, publish=False, findings=checks, book_results=book_results)
     with _record_failure("webhook", checks):
         send_alarms(context, build_check_table(checks))
     return UpdateResult(table, build_check_table(checks), refits, ledger_line_count, report, books)

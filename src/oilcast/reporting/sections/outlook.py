@@ -13,7 +13,7 @@ from oilcast.evaluation.risk_backtests import SIDES
 from oilcast.forecasting.table import HORIZONS, QUANTILE_COLUMNS, TARGET_LABELS
 from oilcast.markets.periods import SAMPLINGS
 from oilcast.markets.units import format_price, get_decimals
-from oilcast.reporting.page import Block, Notes, Paragraphs, Section, Stack, Tile, Tiles
+from oilcast.reporting.page import Block, Notes, Paragraphs, Section, Tile, Tiles, render_stack
 from oilcast.reporting.plots import build_fan_chart
 from oilcast.reporting.summaries import format_count
 from oilcast.reporting.tables import UNKNOWN_UNIT, format_date, format_horizon
@@ -77,7 +77,7 @@ class Outlook:
     def build_sections(self) -> list[Section]:
         market, present = self.forecasts["market"].iloc[0], set(self.forecasts["sampling"])
         samplings = [sampling for sampling in SAMPLINGS if sampling in present]
-        panel = Stack([self._build_changes(samplings[0]), *self._build_explanation()])
+        panel = render_stack([self._build_changes(samplings[0]), *self._build_explanation()])
         lines = [f"Forecasts are conditional on the scenario {self.scenario}."] if self.scenario else []
         lines += self.warnings
         warnings: list[Block] = [Notes(lines)] if lines else []

@@ -1,6 +1,7 @@
 """The daily job's record of the tracked books."""
 
 import datetime as dt
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,9 @@ from oilcast.services.book.request import BookRequest
 
 if TYPE_CHECKING:
     from oilcast.risk.var.results import RiskResult
+    from oilcast.services.book.value import ValueResult
 
+REPORT_HORIZONS = (1, 10)
 HISTORY_COLUMNS = [
     Column("date", "date", "date"),
     Column("currency", "currency"),
@@ -51,19 +54,44 @@ def read_history(context: Context, name: str) -> HistoryResult:
     return HistoryResult(inputs=Inputs(name, days["date"][0].date(), days["currency"][0]), table=days)
 
 
-def measure_daily_risk(request: BookRequest) -> RiskResult:
-    """The VaR that is recorded, and that a limit bounds."""
-    from oilcast.services.book.risk import measure_risk
+class BookResults:
+    """Each book's value and VaR, computed once for its record, its limits and the report.
 
-    return measure_risk(request, [1], 0.99)
+    They are keyed by the book alone, so the requests for one book must not differ in date or scenario.
+    """
+
+    def __init__(self) -> None:
+        self._values: dict[Book, ValueResult] = {}
+        self._risks: dict[Book, RiskResult] = {}
+
+    def value_book(self, request: BookRequest) -> ValueResult:
+        from oilcast.services.book.value import value_book
+
+        if request.book not in self._values:
+            self._values[request.book] = value_book(request)
+        return self._values[request.book]
+
+    def measure_risk(self, request: BookRequest, horizons: Sequence[int] = REPORT_HORIZONS) -> RiskResult:
+        """At 99%. The result may have further horizons."""
+        from oilcast.services.book.risk import measure_risk
+
+        risk = self._risks.get(request.book)
+        if risk is None or not set(horizons) <= set(risk.table["horizon"]):
+            risk = self._risks[request.book] = measure_risk(request, horizons, 0.99)
+        return risk
 
 
-def record_books(context: Context) -> list[str]:
+def get_daily_total(risk: RiskResult) -> pd.Series:
+    """The whole book's 1-day row, whose VaR is recorded and which a limit bounds."""
+    return risk.table[risk.table["horizon"] == 1].iloc[-1]
+
+
+def record_books(context: Context, results: BookResults | None = None) -> list[str]:
     """Returns a line for each book that got a new record. One book's error does not stop the others."""
     lines, errors = [], []
     for name in list_tracked_books(context):
         try:
-            lines += _record_book(context, name)
+            lines += _record_book(context, name, results or BookResults())
         except OilcastError as error:
             errors.append(f"{name}: {error}")
     if errors:
@@ -71,20 +99,20 @@ def record_books(context: Context) -> list[str]:
     return lines
 
 
-def _record_book(context: Context, name: str) -> list[str]:
+def _record_book(context: Context, name: str, results: BookResults) -> list[str]:
     from oilcast.reporting.export import to_csv
-    from oilcast.services.book.value import value_book
 
     workspace = context.require_workspace()
     request = BookRequest(context, BookStore(workspace).read_book(name))
     date, marks = request.state.date.item(), b""
     figures: dict[str, float] = {"position_count": len(request.book.positions)}
     try:
-        values = value_book(request)
+        values = results.value_book(request)
         marks, figures["not_valued_count"] = to_csv(values.table), len(values.not_valued)
         if request.legs.positions:
             figures["value"] = values.table["value"].iloc[-1]
-            total = measure_daily_risk(request).table.iloc[-1]
+            horizons = REPORT_HORIZONS if name == WORKSPACE_BOOK else [1]  # the report shows that book
+            total = get_daily_total(results.measure_risk(request, horizons))
             figures |= {"var": total["var"], "es": total["es"]}
     finally:  # the positions cannot be recovered later, and the figures can
         is_new = BookHistory(workspace, name).append_day(

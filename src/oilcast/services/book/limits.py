@@ -18,7 +18,7 @@ from oilcast.results import Column, Result, Table
 from oilcast.risk.book.history import BookHistory
 from oilcast.risk.book.position import Book
 from oilcast.risk.book.store import BookStore
-from oilcast.services.book.history import list_tracked_books, measure_daily_risk
+from oilcast.services.book.history import BookResults, get_daily_total, list_tracked_books
 from oilcast.services.book.request import BookRequest
 
 COVERAGE_TOLERANCE = 1e-6
@@ -61,18 +61,18 @@ class LimitsResult(Result):
         return [Table("limits", "Limits", self.table, columns)]
 
 
-def measure_limits(request: BookRequest) -> LimitsResult:
+def measure_limits(request: BookRequest, results: BookResults | None = None) -> LimitsResult:
     params, state = request.context.params.book, request.state
     limits, currency = params.limits, state.currency
     # The limits are in book.currency, and the figures in the request's.
     rate = state.get_exchange_rate(params.currency) / state.get_exchange_rate()
-    uses, notes = [], []
+    uses, notes, results = [], [], results or BookResults()
     if limits.var is not None:
-        risk = measure_daily_risk(request)
-        var, bound = float(risk.table["var"].iloc[-1]), limits.var * rate
+        risk = results.measure_risk(request, [1])
+        var, bound = float(get_daily_total(risk)["var"]), limits.var * rate
         uses.append(LimitUse("var", "", var, bound, currency, var > bound))
         notes += risk.notes
-    uses += _iter_delta_uses(request, limits)
+    uses += _iter_delta_uses(request, limits, results)
     uses += _iter_coverage_uses(request, limits.coverage)
     if limits.collateral is not None:
         from oilcast.services.book.collateral import compute_collateral_owed
@@ -85,12 +85,10 @@ def measure_limits(request: BookRequest) -> LimitsResult:
     return LimitsResult(inputs=request.describe_inputs(state.date.item()), notes=notes, uses=tuple(uses))
 
 
-def _iter_delta_uses(request: BookRequest, limits: LimitParams) -> Iterator[LimitUse]:
-    from oilcast.services.book.value import value_book
-
+def _iter_delta_uses(request: BookRequest, limits: LimitParams, results: BookResults) -> Iterator[LimitUse]:
     if not limits.delta:
         return
-    deltas = value_book(request).deltas.groupby("market")["delta"].sum()
+    deltas = results.value_book(request).deltas.groupby("market")["delta"].sum()
     known_markets = [*request.state.data.list_markets(), *deltas.index]
     for market, bound in limits.delta.items():
         if market not in known_markets:
@@ -133,7 +131,9 @@ def _iter_coverage_uses(request: BookRequest, limits: tuple[CoverageLimit, ...])
         first_tenor = limit.months + 1
 
 
-def check_limits(context: Context, as_of: dt.date | None = None) -> list[CheckResult]:
+def check_limits(
+    context: Context, as_of: dt.date | None = None, results: BookResults | None = None
+) -> list[CheckResult]:
     """The monitor's checks of each tracked book. A limit that cannot be checked is an alarm."""
     if context.params.book.limits == LimitParams():
         return []
@@ -153,7 +153,7 @@ def check_limits(context: Context, as_of: dt.date | None = None) -> list[CheckRe
                     str(use),
                     market=name,
                 )
-                for use in measure_limits(request).uses
+                for use in measure_limits(request, results).uses
             ]
             if unvalued_count := len(request.legs.unvalued):
                 raise OilcastError(f"{unvalued_count} of its positions are not valued, and count in no limit")

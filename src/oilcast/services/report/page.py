@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import pandas as pd
@@ -26,9 +26,8 @@ from oilcast.reporting.tables import format_date
 from oilcast.risk.book.position import Book
 from oilcast.runtime.files import hash_values, write_atomic
 from oilcast.services.book.budget import compute_budget
+from oilcast.services.book.history import BookResults
 from oilcast.services.book.request import LoadedRequest, read_book
-from oilcast.services.book.risk import measure_risk
-from oilcast.services.book.value import value_book
 from oilcast.services.forecast import ForecastRequest, compute_forecast
 from oilcast.services.monitor import run_monitor
 from oilcast.services.report.evidence import (
@@ -44,11 +43,6 @@ TITLE = "Oil price outlook"
 POSITIONS_FILES = ("positions.csv", "positions.xlsx")
 EXPERIMENT = "reports"
 MAX_ALARMS = 4  # for a market, so that the forecast stays on the first screen
-BOOK_SECTIONS = (
-    ("The book's value", value_book, build_value_section),
-    ("The book's risk", measure_risk, build_risk_section),
-    ("The hedged budget", compute_budget, build_budget_section),
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,17 +78,20 @@ class Report:
         }
 
     def render_html(
-        self, book: Book | None = None, scenarios: Sequence[str] = (), with_book: bool = True
+        self,
+        book: Book | None = None,
+        scenarios: Sequence[str] = (),
+        with_book: bool = True,
+        book_results: BookResults | None = None,
     ) -> str:
         """`book` replaces the workspace's positions file."""
         outlook, table = self.render_outlook(scenarios)
+        book_sections = (
+            self._build_book_sections(book, scenarios, book_results or BookResults()) if with_book else []
+        )
         return render_page(
             TITLE,
-            [
-                outlook,
-                *(self._build_book_sections(book, scenarios) if with_book else ()),
-                *self.evidence_sections,
-            ],
+            [outlook, *book_sections, *self.evidence_sections],
             data_ends=self.data_ends,
             workbook=to_workbook(build_forecast_sheets(table)),
             cache=self.context.cache,
@@ -127,7 +124,9 @@ class Report:
             ).build_sections()
         return render_sections(sections), table
 
-    def _build_book_sections(self, book: Book | None, scenarios: Sequence[str]) -> list[Section]:
+    def _build_book_sections(
+        self, book: Book | None, scenarios: Sequence[str], results: BookResults
+    ) -> list[Section]:
         """An invalid positions file in the workspace is a warning, so that it cannot block the forecasts."""
         try:
             book = book or _read_workspace_book(self.context)
@@ -135,13 +134,15 @@ class Report:
             return [Section("The book", [[Notes([str(error)])]])]
         if book is None:
             return []
-        sections = []
-        for title, compute, build_section in BOOK_SECTIONS:
-            request = LoadedRequest(
-                self.context, book, scenarios=() if compute is value_book else scenarios, tasks=self.tasks
-            )
+        request, sections = LoadedRequest(self.context, book, tasks=self.tasks), []
+        conditional = replace(request, scenarios=scenarios) if scenarios else request
+        for title, compute, build_section in (
+            ("The book's value", partial(results.value_book, request), build_value_section),
+            ("The book's risk", partial(results.measure_risk, conditional), build_risk_section),
+            ("The hedged budget", partial(compute_budget, conditional), build_budget_section),
+        ):
             try:
-                sections.append(replace(build_section(ResultComparison(compute(request))), title=title))
+                sections.append(replace(build_section(ResultComparison(compute())), title=title))
             except OilcastError as error:  # a book without future cash flows still has a risk
                 sections.append(Section(title, [[Notes([str(error)])]]))
         return sections
@@ -162,12 +163,15 @@ class Report:
 
 
 def save_report(
-    context: Context, publish: bool = True, findings: Sequence[CheckResult] | None = None
+    context: Context,
+    publish: bool = True,
+    findings: Sequence[CheckResult] | None = None,
+    book_results: BookResults | None = None,
 ) -> Path:
     """Write outputs/report.html. With `publish`, also log it to MLflow if champions or evidence changed."""
     workspace, report = context.require_workspace(), Report.from_context(context, findings)
     path = Outputs(workspace).report
-    write_atomic(path, report.render_html())
+    write_atomic(path, report.render_html(book_results=book_results))
     if publish:
         _publish_report(Store(workspace), report)
     return path
