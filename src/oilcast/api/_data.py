@@ -125,11 +125,11 @@ def add_data(
         result = import_source(workspace, name, source, options, context.today, mode)
         track_data(workspace.root)
     params, update = result.params, result.update
-    spec, models, notes = params.get_series(name) if name in params.series else None, (), ()
-    if spec is None or spec.is_driver:
+    series_params, models, notes = params.get_series(name) if name in params.series else None, (), ()
+    if series_params is None or series_params.is_driver:
         models, notes = _find_models_using(name, load_snapshot(workspace.data, params, context.today), params)
     notes = (*update.notes, *notes)
-    return AddedData(result.path, update.changed, update.summary, spec, models, result.notes, notes)
+    return AddedData(result.path, update.changed, update.summary, series_params, models, result.notes, notes)
 
 
 def list_data(data: DataSource | None = None) -> pd.DataFrame:

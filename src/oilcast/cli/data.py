@@ -148,14 +148,14 @@ def show_file(
     from oilcast.data.parsing.reader import parse_series
     from oilcast.params.series import SeriesParams
 
-    spec = SeriesParams(column=column, date_order=date_order, decimal=decimal)
+    series_params = SeriesParams(column=column, date_order=date_order, decimal=decimal)
     if file.stem.lower().endswith("_curve") and column is None:
         from oilcast.data.parsing.curves import read_curve_table
 
-        rows = read_curve_table(file, spec)[["date", "contract", "settlement", "expiry"]]
+        rows = read_curve_table(file, series_params)[["date", "contract", "settlement", "expiry"]]
         print(rows.dropna(axis="columns", how="all").to_csv(index=False, lineterminator="\n"), end="")
         return
-    parsed = parse_series(file, file.stem, spec, exact=True)
+    parsed = parse_series(file, file.stem, series_params, exact=True)
     if sys.stderr.isatty():
         from oilcast.data.storage.importing import describe_parsing
 
@@ -166,26 +166,26 @@ def show_file(
 
 
 def _describe_addition(name: str, result: AddedData) -> list[str]:
-    spec, usage = result.spec, "a curve"
-    if spec is not None:
-        driver = f"a driver (transform {spec.transform}, lag {spec.lag} days)"
+    series_params, usage = result.spec, "a curve"
+    if series_params is not None:
+        driver = f"a driver (transform {series_params.transform}, lag {series_params.lag} days)"
         usage = {
             "market": "a market",
             "driver": driver,
             "both": f"a market and {driver}",
             "reference": "a reference series",
-        }[spec.role]
+        }[series_params.role]
     lines = [f"{'Added' if result.changed else 'Kept'} data/{result.path.name} as {usage}: {result.summary}."]
-    if spec is None or spec.is_driver:
+    if series_params is None or series_params.is_driver:
         models = ", ".join(result.models)
         lines.append(
             f"Models that will use it: {models}."
             if models
             else "No model in params.yaml takes it as an input now."
         )
-    if spec is not None and spec.is_market and spec.unit is None:
+    if series_params is not None and series_params.is_market and series_params.unit is None:
         lines.append(f"The unit of {name} is unknown, so quantities cannot be priced. Give it with --unit.")
-    if spec is not None and spec.transform == "event":
+    if series_params is not None and series_params.transform == "event":
         lines.append(
             "If every date was announced beforehand, --transform scheduled tells models a day ahead."
         )

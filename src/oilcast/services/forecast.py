@@ -78,11 +78,9 @@ def compute_forecast(
     return _build_result(context, request, table, tasks)
 
 
-def explain_forecast(
-    context: Context, request: ForecastRequest, loaded_tasks: Sequence[LiveTask] | None = None
-) -> LiveForecast:
+def explain_forecast(context: Context, request: ForecastRequest) -> LiveForecast:
     """By default, EXPLAINED_HORIZONS of each market."""
-    tasks, tables = _select_tasks(context, request, loaded_tasks), []
+    tasks, tables = list_live_tasks(context, request.market, request.sampling, request.options), []
     for model, sampling in tasks:
         horizons = (
             _select_horizons(request, sampling) if request.horizons else EXPLAINED_HORIZONS.get(sampling)

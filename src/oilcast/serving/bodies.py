@@ -1,20 +1,26 @@
-"""Request bodies: the formats of MLflow's scoring protocol, and uploaded positions files."""
+"""Request bodies: the formats of MLflow's scoring protocol, and positions as JSON or as a file."""
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import from_json
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from oilcast.context import Context
 from oilcast.errors import OilcastError
 from oilcast.forecasting.request import MAX_ROWS, REQUEST_COLUMNS, validate_column_names, validate_row_count
+from oilcast.risk.book.position import Book
+from oilcast.services.book.request import read_book
+from oilcast.serving.book_schemas import FileOptions, Positions
 from oilcast.serving.errors import describe_validation_error
+from oilcast.serving.openapi import FILE_SCHEMA, build_form_schema, build_reference, describe_body
 from oilcast.serving.schemas import Invocation, InvocationParams
 
 JSON, CSV, FORM = "application/json", "text/csv", "multipart/form-data"
@@ -109,3 +115,32 @@ def require_content(content: bytes | None) -> bytes:
     if not content or content.isspace():
         raise OilcastError("The positions file is empty or missing.")
     return content
+
+
+@cache
+def _create_body_schema(options_type: type[FileOptions]) -> type[BaseModel]:
+    name = options_type.__name__.replace("Options", "Request")
+    return create_model(name, __base__=options_type, positions=(Positions, ...))
+
+
+def describe_book_body(options_type: type[FileOptions]) -> dict[str, Any]:
+    json_schema = build_reference(_create_body_schema(options_type))
+    return describe_body({JSON: json_schema, CSV: FILE_SCHEMA, XLSX: FILE_SCHEMA, FORM: build_form_schema()})
+
+
+async def receive_book[Options: FileOptions](
+    request: Request, query: Options
+) -> Callable[[Context], tuple[Book, Options]]:
+    """Read the body. The returned function parses it, and belongs off the event loop."""
+    media_type = get_media_type(request, [JSON, CSV, XLSX, FORM])
+    if media_type == JSON and request.query_params:
+        raise OilcastError("With a JSON body, options belong in the body and not in the query string.")
+    content = require_content((await read_form(request))[0] if media_type == FORM else await request.body())
+
+    def parse_book(context: Context) -> tuple[Book, Options]:
+        if media_type != JSON:
+            return read_book(context, content, query.map), query
+        body: Any = parse_json(content, _create_body_schema(type(query)))
+        return read_book(context, body.positions, body.map), body
+
+    return parse_book

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Generator, Hashable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +15,7 @@ from oilcast.errors import OilcastError
 from oilcast.production.live import LiveTask
 from oilcast.runtime.console import mask_credentials, print_note
 from oilcast.runtime.files import hash_values
+from oilcast.runtime.lru import LruCache
 from oilcast.serving.champions import Champion, load_market_champions
 from oilcast.tracking.registry import Registry, filter_champions
 from oilcast.tracking.store import Store
@@ -23,6 +24,7 @@ from oilcast.tracking.versions import Version
 POLL_SECONDS = 0.5
 REMOTE_POLL_SECONDS = 2  # a poll of a tracking server takes several HTTP requests
 REFRESH_SECONDS = 30  # between readings of the date, and between retries of a failed reload
+MAX_CACHED_RESPONSES = 256
 MAX_CACHED_RESULTS = 48
 
 type FileRevision = frozenset[tuple[Path, int, int, int]]
@@ -35,20 +37,9 @@ class ServingState:
     context: Context
     champions: Mapping[tuple[str, str], Champion]  # by market and sampling: WTI first, finest sampling first
     errors: tuple[str, ...] = ()
-    responses: dict[Hashable, bytes] = field(default_factory=dict)  # a cache that expires with this state
-    _results: dict[Hashable, Any] = field(default_factory=dict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    def get_or_compute[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        """From a least-recently-used cache for all threads, which expires with this state."""
-        if (value := self._results.get(key)) is None:
-            value = compute()
-        with self._lock:
-            self._results.pop(key, None)
-            self._results[key] = value
-            if len(self._results) > MAX_CACHED_RESULTS:
-                del self._results[next(iter(self._results))]
-        return value
+    # Both caches expire with this state.
+    responses: LruCache[bytes] = field(default_factory=lambda: LruCache(MAX_CACHED_RESPONSES))
+    results: LruCache[Any] = field(default_factory=lambda: LruCache(MAX_CACHED_RESULTS))  # of the desk
 
     @property
     def valid_context(self) -> Context:

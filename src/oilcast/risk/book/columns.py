@@ -140,7 +140,8 @@ def read_header(texts: Sequence[str], cells: Sequence[Sequence[Any]], mapping: M
                 column = propose_column(text, cells[index], list(filter(None, columns)))
                 columns[index] = header.proposals[text] = column
         if column is None or column == IGNORE:
-            header.ignored += [text] if cells[index] else []
+            if cells[index]:
+                header.ignored.append(text)
         elif column in header.column_indices:
             other = texts[header.column_indices[column]]
             message = f"The columns {other!r} and {text!r} both give {column}. Remove or ignore one."

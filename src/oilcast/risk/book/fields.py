@@ -111,10 +111,9 @@ def parse_period(cell: Any) -> tuple[np.datetime64, np.datetime64]:
     """The first and last month of a month, a quarter, a half or a year."""
     text = format_cell(cell)[:100]
     if match := LONG_PERIOD.fullmatch(normalize_text(text)):
-        first = (
-            np.datetime64(match["year"] or f"20{match['short']}", "M") + 6 * (match["half"] == "2") * MONTH
-        )
-        return first, first + (5 if match["half"] else 11) * MONTH
+        january = np.datetime64(match["year"] or f"20{match['short']}", "M")
+        first_month = january + (6 if match["half"] == "2" else 0) * MONTH
+        return first_month, first_month + (5 if match["half"] else 11) * MONTH
     # A spreadsheet turns 2026-06 into 01/06/2026 or 6/1/2026.
     parsed = parse_date(cell, allow_numeric=True)
     dates = [parsed]
@@ -129,14 +128,14 @@ def parse_period(cell: Any) -> tuple[np.datetime64, np.datetime64]:
         raise OilcastError(
             "is not a month, a quarter or a year; expected such as 2026-06, 2026-Q1 or Cal-26."
         )
-    first = months.pop()
-    return first, first + (2 if isinstance(parsed, Quarter) else 0) * MONTH
+    first_month = months.pop()
+    return first_month, first_month + (2 if isinstance(parsed, Quarter) else 0) * MONTH
 
 
 def infer_date_orders(cells: set[Any]) -> list[str]:
     """The orders of day and month that read every cell."""
-    parts = [parsed for cell in cells if isinstance(parsed := parse_date(cell), tuple)]
-    return [order for order in ("dmy", "mdy") if all(_order_date_parts(each, order) for each in parts)]
+    dates = [parsed for cell in cells if isinstance(parsed := parse_date(cell), tuple)]
+    return [order for order in ("dmy", "mdy") if all(_order_date_parts(parts, order) for parts in dates)]
 
 
 def parse_day(cell: Any, orders: list[str]) -> dt.date:

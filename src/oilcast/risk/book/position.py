@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from oilcast.errors import OilcastError, suggest_name
+from oilcast.errors import OilcastError
 from oilcast.markets.periods import DAY, MONTH
 from oilcast.notes import Note
 
@@ -136,10 +136,3 @@ class Book:
     def markets(self) -> tuple[str, ...]:
         """Sorted, so that the order of the rows changes no simulation."""
         return tuple(sorted({market for position in self.positions for market in position.markets}))
-
-    def validate_markets(self, known_markets: list[str]) -> None:
-        for position in self.positions:
-            for market in position.markets:
-                if market not in known_markets:
-                    suggestion = suggest_name(market, known_markets)
-                    raise position.create_error(f"market={market!r} has no forecast. {suggestion}")

@@ -123,10 +123,11 @@ def _read_table(
     ]
     for number in cancelled:
         del records[number]
-    mark = _infer_decimal_mark(records, sheet.separator, errors)
+    if (mark := _infer_decimal_mark(records, sheet.separator, errors)) is None:
+        raise create_error()
     date_orders = infer_date_orders({record.get("trade_date", "") for record in records.values()})
-    reader, positions = RowReader(header, mark or "", date_orders), []
-    for number, record in records.items() if mark else ():
+    reader, positions = RowReader(header, mark, date_orders), []
+    for number, record in records.items():
         if isinstance(result := reader.read_row(number, record), Position):
             positions.append(result)
         else:

@@ -86,8 +86,6 @@ class RowReader:
     def _parse_cell(self, column: str, cell: Any) -> dict[str, Any]:
         if column in NUMBER_COLUMNS:
             return self._parse_amount(column, cell)
-        if not isinstance(cell, str | float | int) and column not in ("start", "end", "trade_date"):
-            cell = str(cell)
         if column in fields.CHOICES:
             return {column: fields.parse_choice(column, cell)}
         match column:

@@ -48,8 +48,10 @@ class BookStore:
 
     def list_revisions(self, name: str) -> list[Revision]:
         """Oldest first."""
+        if not NAME_PATTERN.fullmatch(name):
+            return []
         revisions = []
-        for path in (self.directory / name).glob("*.csv") if NAME_PATTERN.fullmatch(name) else ():
+        for path in (self.directory / name).glob("*.csv"):
             if match := re.fullmatch(r"(\d+)-(\d{8}T\d{6}Z)", path.stem):
                 saved_at = dt.datetime.strptime(match[2], TIME_FORMAT).replace(tzinfo=dt.UTC)
                 revisions.append(Revision(int(match[1]), saved_at, path))
@@ -61,7 +63,7 @@ class BookStore:
             raise UnknownBookError(f"book={name[:80]!r} is unknown. {suggest_name(name[:80], names)}")
         if name == WORKSPACE_BOOK and revision is None:
             return read_positions(self.workspace.root / name, None, self.workspace.params.book.columns)
-        paths = {each.number: each.path for each in self.list_revisions(name)}
+        paths = {saved.number: saved.path for saved in self.list_revisions(name)}
         if revision is not None and revision not in paths:
             raise UnknownBookError(f"book={name!r} has no revision {revision}.")
         is_latest = revision in (None, max(paths))

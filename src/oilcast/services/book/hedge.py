@@ -52,8 +52,8 @@ def optimize_hedge(
 ) -> HedgeResult:
     """Trades are chosen at today's prices. Scenarios and shifts apply only to the reported figures."""
     policy = complete_policy(policy or Policy(), request)
-    plain = replace(request, scenarios=(), shifts=()) if request.scenarios or request.shifts else request
-    sampler, tradable, markets = prepare_hedge(plain, policy, hedge_markets, confidence, mean)
+    unshifted = replace(request, scenarios=(), shifts=()) if request.scenarios or request.shifts else request
+    sampler, tradable, markets = prepare_hedge(unshifted, policy, hedge_markets, confidence, mean)
     problem = create_problem(sampler, tradable, markets, policy, confidence)
     validation = replace(problem, samples=sampler.sample_prices(0, policy.max_collateral is not None))
     sizes, notes = _solve_within_limits(problem, validation)

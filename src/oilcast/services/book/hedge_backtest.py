@@ -76,7 +76,8 @@ def backtest_hedge(
         )
         rows, is_feasible = _replay_origin(past, present, policy, hedge_markets, confidence, mean)
         records += rows
-        infeasible += [] if is_feasible else [str(origin)]
+        if not is_feasible:
+            infeasible.append(str(origin))
     table = pd.DataFrame(records).astype({"origin": "datetime64[s]"})
     scores = replay.score_methods(table)
     notes.append(replay.describe_winner(scores, len(origins)))
@@ -112,15 +113,15 @@ def _select_origins(
     latest = get_period_end(
         np.array([finished_month - replay.MONTH_COUNT * MONTH], "datetime64[D]"), "monthly"
     )[0]
-    last = min(np.datetime64(end or latest, "D"), latest)
-    first = np.datetime64(start, "D") if start else last - DEFAULT_YEAR_COUNT * 365 * DAY
-    if not len(origins := replay.list_origins(first, last)):
+    last_origin = min(np.datetime64(end or latest, "D"), latest)
+    first_origin = np.datetime64(start, "D") if start else last_origin - DEFAULT_YEAR_COUNT * 365 * DAY
+    if not len(origins := replay.list_origins(first_origin, last_origin)):
         raise OilcastError(
-            f"No quarter ends from start={first} to end={end or last} whose next 12 months have prices. The "
-            f"prices end on {last_date}, so the quarter must end by {latest}."
+            f"No quarter ends from start={first_origin} to end={end or last_origin} whose next 12 months "
+            f"have prices. The prices end on {last_date}, so the quarter must end by {latest}."
         )
     notes = []
-    if end and len(replay.list_origins(last + DAY, np.datetime64(end))):
+    if end and len(replay.list_origins(last_origin + DAY, np.datetime64(end))):
         text = f"The prices end on {last_date}, so the last replay is from {origins[-1]}."
         notes.append(Note("unfinished_origins", "", "info", text))
     for market, curve in curves.items():
@@ -148,10 +149,8 @@ def _replay_origin(
     months = select_tradable(compute_coverage(past), Policy(), state)
     trades = {replay.UNHEDGED: [], **replay.list_rule_trades(months, markets, policy, state)}
     try:
-        trades[replay.OPTIMISED], is_feasible = (
-            problem.create_trades(problem.solve_sizes(problem.list_limits())),
-            True,
-        )
+        trades[replay.OPTIMISED] = problem.create_trades(problem.solve_sizes(problem.list_limits()))
+        is_feasible = True
     except OilcastError:
         trades[replay.OPTIMISED], is_feasible = [], False
     samples, outcomes = problem.samples, present.with_date(state.date)

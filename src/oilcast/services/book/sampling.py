@@ -1,8 +1,6 @@
 """Sampled prices for a request, from draws that every request on the same data shares."""
 
-import threading
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 from weakref import WeakKeyDictionary
@@ -23,6 +21,7 @@ from oilcast.risk.notes import describe_origins
 from oilcast.risk.samples import PriceSamples
 from oilcast.risk.valuation import Legs
 from oilcast.runtime.console import track_progress
+from oilcast.runtime.lru import LruCache
 from oilcast.services.book.request import BookRequest
 from oilcast.simulation.conditioning import condition_paths
 from oilcast.simulation.latents import FAR_RANKS, JointDraws
@@ -43,8 +42,7 @@ class _Entry:
     markets: dict[str, tuple[Predictor, MarketSamples]] = field(default_factory=dict)
 
 
-_entries: WeakKeyDictionary[Context, dict[tuple[object, ...], _Entry]] = WeakKeyDictionary()
-_lock = threading.Lock()
+_entries: WeakKeyDictionary[Context, LruCache[_Entry]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +88,10 @@ class Sampler:
             if market not in entry.markets or entry.markets[market][0] is not model.predictor:
                 entry.markets[market] = model.predictor, MarketSamples(model, entry.draws)
             markets[market] = entry.markets[market][1]
-            max_rank = int(state.get_swap_kind(market) != "spot_average" or self._uses_futures(market))
-            max_rank = FAR_RANKS[-1] if has_far_contracts or market in roll_markets else max_rank
+            if has_far_contracts or market in roll_markets:
+                max_rank = FAR_RANKS[-1]
+            else:
+                max_rank = 1 if self._uses_futures(market) else 0
             paths[market] = markets[market].create_paths(
                 max_rank, self.mean == "model", state.shifts.volatility
             )
@@ -150,7 +150,9 @@ class Sampler:
         )
 
     def _uses_futures(self, market: str) -> bool:
-        return any(item.market == market and item.kind != "spot_average" for item in self.legs.underlyings)
+        """Whether a leg on `market`, or a new swap on it, settles on futures."""
+        kinds = [item.kind for item in self.legs.underlyings if item.market == market]
+        return any(kind != "spot_average" for kind in (*kinds, self.request.state.get_swap_kind(market)))
 
     def _find_proxies(self, positions: Iterable[Position]) -> dict[str, str]:
         pairs = sorted({position.markets for position in positions if len(position.markets) == 2})
@@ -164,31 +166,23 @@ class Sampler:
         month_count = (
             self.min_month_count if month_count <= self.min_month_count else max(month_count, MAX_MONTHS)
         )
+        seed, dates = request.context.params.seed, np.array(scenario_dates, "datetime64[D]")
+
+        def create_entry() -> _Entry:
+            models = self._load_all_markets()
+            return _Entry(JointDraws.from_models(models, month_count, self.path_count, seed, stream, dates))
+
         key = (request.as_of, stream, scenario_dates, month_count, self.path_count)
-        with _lock:
-            entries = _entries.setdefault(request.context, {})
-            entry = entries.pop(key, None)
-            if entry:
-                entries[key] = entry  # the most recently used is last
-        if entry is None:
-            dates = np.array(scenario_dates, "datetime64[D]")
-            seed = request.context.params.seed
-            entry = _Entry(
-                JointDraws.from_models(
-                    self._load_all_markets(), month_count, self.path_count, seed, stream, dates
-                )
-            )
-            with _lock:
-                entries[key] = entry
-                for old_key in list(entries)[:-MAX_CACHED_DRAWS]:
-                    del entries[old_key]
-        return entry
+        entries = _entries.setdefault(request.context, LruCache(MAX_CACHED_DRAWS))
+        return entries.get_or_compute(key, create_entry)
 
     def _load_all_markets(self) -> dict[str, LiveModel]:
         request, models = replace(self.request, model=DEPENDENCE_MODEL), {}
         markets = list_markets(request.context.snapshot, request.context.params)
         for market in track_progress(markets, "Loading markets", len(markets)):
-            # A market outside the book may be too short to model.
-            with suppress(*() if market in self.models else (OilcastError,)):
+            try:
                 models |= request.load_models([market])
+            except OilcastError:
+                if market in self.models:  # a market outside the book may be too short to model
+                    raise
         return models

@@ -153,13 +153,12 @@ def _tabulate_positions(book: Book, legs: Legs) -> pd.DataFrame:
     sources = [
         SETTLEMENT_WORDS[item.kind] + (" and quotes" if item.basis else "") for item in legs.underlyings
     ]
-    bounds = np.searchsorted(legs.position_indices, np.arange(len(legs.positions) + 1))
-    # A difference's first leg is on its first market, and its last leg on its second.
-    first, last = (legs.underlying_indices[rows].tolist() for rows in (bounds[:-1], bounds[1:] - 1))
-    readings = {
-        id(position): (index, " less ".join(dict.fromkeys([sources[first[index]], sources[last[index]]])))
-        for index, position in enumerate(legs.positions)
-    }
+    bounds = np.searchsorted(legs.position_indices, np.arange(len(legs.positions) + 1)).tolist()
+    leg_sources, readings = [sources[index] for index in legs.underlying_indices.tolist()], {}
+    for index, position in enumerate(legs.positions):
+        # A difference's first leg is on its first market, and its last leg on its second.
+        texts = dict.fromkeys([leg_sources[bounds[index]], leg_sources[bounds[index + 1] - 1]])
+        readings[id(position)] = (index, " less ".join(texts))
     get_labels = attrgetter(*LABELS)
     records = [
         (*get_labels(position), describe_position(position), *readings.get(id(position), (-1, "")))

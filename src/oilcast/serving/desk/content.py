@@ -51,7 +51,7 @@ class DeskContent:
     def report(self) -> Report:
         workspace, date = self.store.workspace, self.view.date
         revision = get_file_revision([*workspace.outputs.rglob("*"), *workspace.ledger.glob("*")])
-        return self.state.get_or_compute(
+        return self.state.results.get_or_compute(
             ("report", date, revision), lambda: Report.from_context(self.state.valid_context, as_of=date)
         )
 
@@ -128,7 +128,9 @@ class DeskContent:
 
     def _render_outlook(self) -> tuple[Markup, pd.DataFrame]:
         report, scenarios = self.report, tuple(split_texts(self.view.scenario))
-        return self.state.get_or_compute((report, scenarios), lambda: report.render_outlook(scenarios))
+        return self.state.results.get_or_compute(
+            (report, scenarios), lambda: report.render_outlook(scenarios)
+        )
 
     def _build_section(self, panel: BookPanel) -> Section:
         changes = [name for name in panel.changes if getattr(self.view, name).strip()]
@@ -148,7 +150,7 @@ class DeskContent:
         arguments = (book, view.date, view.currency, scenarios, shifts)
         request = LoadedRequest(state.valid_context, *arguments, tasks=state.tasks)
         key = (panel.name, arguments, self.history_revision, *(getattr(view, name) for name in panel.options))
-        return state.get_or_compute(key, lambda: panel.compute(request, view))
+        return state.results.get_or_compute(key, lambda: panel.compute(request, view))
 
     def _add_trial_trades(self) -> Book:
         last_row = self.book.positions[-1].row

@@ -16,8 +16,7 @@ from oilcast.services.book.request import BookRequest, LoadedRequest
 from oilcast.services.book.risk import measure_risk
 from oilcast.services.book.value import value_book
 from oilcast.serving import book_schemas as schemas
-from oilcast.serving.bodies import JSON
-from oilcast.serving.book_bodies import describe_book_body, receive_book
+from oilcast.serving.bodies import JSON, describe_book_body, receive_book
 from oilcast.serving.champions import summarize_model
 from oilcast.serving.jobs import WorkQueue
 from oilcast.serving.pool import ChampionPool

@@ -22,7 +22,6 @@ from oilcast.serving.pool import ChampionPool, ServingState
 from oilcast.serving.schemas import ForecastQuery, ForecastResponse, Invocation, InvocationQuery, VersionQuery
 from oilcast.serving.settings import ServerSettings
 
-MAX_CACHED_RESPONSES = 256
 MAX_CACHED_BODY_BYTES = 50_000
 CSV_SCHEMA = {"type": "string", "examples": ["date,series,value\n2019-01-04,wti,47.76\n"]}
 
@@ -73,22 +72,19 @@ def add_routes(
 async def _get_response(
     state: ServingState, key: Hashable | None, queue: WorkQueue, compute: Callable[[], bytes]
 ) -> Response:
-    """From a least-recently-used cache. Only the event loop touches it, so it needs no lock."""
-    responses = state.responses
-    content = responses.pop(key, None) or await queue.run_job(compute)
-    if key is not None:
-        responses[key] = content
-        if len(responses) > MAX_CACHED_RESPONSES:
-            del responses[next(iter(responses))]
+    """A `key` of None is not cached. A hit waits in no queue."""
+    if (content := state.responses.get_value(key)) is None:
+        content = await queue.run_job(compute)
+        if key is not None:
+            state.responses.set_value(key, content)
     return Response(content, media_type=JSON)
 
 
 def _select_version(champion: Champion, query: VersionQuery) -> Champion:
     if query.selector == "champion":
         return champion
-    return load_market_champions(champion.context, champion.model.market, champion.sampling, query.selector)[
-        0
-    ]
+    market = champion.model.market
+    return load_market_champions(champion.context, market, champion.sampling, query.selector)[0]
 
 
 def _forecast_latest(state: ServingState, champion: Champion, query: ForecastQuery) -> bytes:

@@ -13,8 +13,7 @@ from oilcast.risk.book.position import Book, BookError
 from oilcast.risk.book.store import BookStore
 from oilcast.risk.book.table import format_positions, to_record
 from oilcast.services.book.request import BookRequest
-from oilcast.serving.bodies import CSV, JSON
-from oilcast.serving.book_bodies import describe_book_body, receive_book
+from oilcast.serving.bodies import CSV, JSON, describe_book_body, receive_book
 from oilcast.serving.book_schemas import BookList, BookOptions, BookSummary, PositionsResponse, SaveOptions
 from oilcast.serving.errors import build_book_error_response
 from oilcast.serving.jobs import WorkQueue
