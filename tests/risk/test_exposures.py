@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from simulated_books import ORIGIN, get_context, make_context, make_request
+from simulated_books import ORIGIN, fit_models, get_context, make_context, make_request
 
 from oilcast.data.snapshot import Snapshot
 from oilcast.markets.curves import Curve
@@ -14,7 +14,7 @@ from oilcast.models.levels import LEVELS
 from oilcast.risk.valuation import get_inputs, value_positions
 from oilcast.risk.var.exposures import MAX_EXACT_SAMPLES, Exposures
 from oilcast.risk.var.indices import STUDENT_QUANTILES
-from oilcast.risk.var.marks import Marks
+from oilcast.risk.var.marks import Marks, mark_past
 
 ORIGIN_DAY = np.datetime64(ORIGIN)
 ROWS = (
@@ -51,6 +51,20 @@ def make_next_context(date):
     last = frame[frame["date"] == str(ORIGIN)].assign(date=pd.Timestamp(date))
     last["settlement"] *= [1 + get_return(("wti", rank)) for rank in range(1, len(last) + 1)]
     return make_context(Snapshot(series, {"wti": Curve.from_frame(pd.concat([frame, last]), rule="cl")}))
+
+
+def test_past_marks_on_the_valuation_date_equal_the_values():
+    snapshot = get_context().snapshot
+    series = {**snapshot, "usd_rate": (0 * snapshot["wti"] + 8).rename("usd_rate")}
+    price = round(snapshot["wti"].iloc[-1])
+    rows = [row.format(price=price, low=0.9 * price, high=1.1 * price) for row in ROWS]
+    request = replace(make_request(*rows), context=make_context(Snapshot(series, snapshot.curves)))
+    legs, state = request.legs, request.state
+    marks = Marks.from_inputs(legs, state, get_inputs(legs, state))
+    histories = {"wti": fit_models(snapshot)["wti"].history}
+    past = mark_past(marks, histories, marks.curves, marks.origins, is_rolled=False)
+    assert (marks.sizes / legs.quantities).min() < 0.93
+    assert legs.sum_by_position(past.values[0]) == pytest.approx(value_positions(legs, state)["value"])
 
 
 @pytest.mark.parametrize("currency", ["usd", "eur"])

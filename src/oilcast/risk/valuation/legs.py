@@ -42,6 +42,11 @@ class Legs:
         """Those of the underlyings that are in the data. Quotes alone price the others."""
         return tuple(sorted({item.market for item in self.underlyings if item.kind != "quote"}))
 
+    @property
+    def is_immediate(self) -> np.ndarray:
+        """Futures and inventory, whose values are not discounted."""
+        return self.is_margined | np.isnat(self.payment_dates)
+
     def select(self, is_selected: np.ndarray) -> Legs:
         """Keeps every position, and the underlyings that the selected legs use."""
         values = {item.name: getattr(self, item.name) for item in fields(self)}

@@ -66,8 +66,7 @@ def get_exchange_rates(legs: Legs, state: MarketState) -> np.ndarray:
 
 
 def compute_discounts(legs: Legs, state: MarketState) -> np.ndarray:
-    is_immediate = legs.is_margined | np.isnat(legs.payment_dates)
-    discounts = np.where(is_immediate, 1.0, state.compute_discounts(legs.payment_dates))
+    discounts = np.where(legs.is_immediate, 1.0, state.compute_discounts(legs.payment_dates))
     return np.where(legs.payment_dates < state.date, 0.0, discounts)
 
 
@@ -120,7 +119,7 @@ def value_legs(legs: Legs, inputs: LegInputs) -> LegValues:
 def advance_inputs(legs: Legs, inputs: LegInputs, state: MarketState, date: np.datetime64) -> LegInputs:
     """The inputs of `state` on a later date, with every price, volatility and rate unchanged."""
     growth = (1 + state.get_interest_rate()) ** ((date - state.date) / DAY / DAYS_PER_YEAR)
-    discounts = inputs.discounts * np.where(legs.is_margined | np.isnat(legs.payment_dates), 1, growth)
+    discounts = inputs.discounts * np.where(legs.is_immediate, 1, growth)
     return replace(inputs, forwards=inputs.forwards.advance_to(date), discounts=discounts)
 
 

@@ -97,15 +97,15 @@ class MarketState:
         direct, inverse = (self.shifts.factors.get(name, 1.0) for name in list_exchange_rate_names(currency))
         return rate * direct / inverse
 
-    def get_interest_rate(self) -> float:
+    def get_interest_rate(self, dates: np.ndarray | None = None) -> np.ndarray:
         """A fraction a year; 0 without a value."""
-        rates = self.data.interest_rates
-        return 0.0 if rates is None else float(np.nan_to_num(get_latest(rates, np.array(self.date))))
+        rates, dates = self.data.interest_rates, np.array(self.date) if dates is None else dates
+        return np.zeros(dates.shape) if rates is None else np.nan_to_num(get_latest(rates, dates))
 
-    def compute_discounts(self, payment_dates: np.ndarray) -> np.ndarray:
+    def compute_discounts(self, payment_dates: np.ndarray, dates: np.ndarray | None = None) -> np.ndarray:
         """For averages that end on `payment_dates`, whose cash moves PAYMENT_DELAY_DAYS later."""
-        years = ((payment_dates - self.date) / DAY + PAYMENT_DELAY_DAYS).clip(0) / DAYS_PER_YEAR
-        return (1 + self.get_interest_rate()) ** -years
+        days = (payment_dates - (self.date if dates is None else dates)) / DAY + PAYMENT_DELAY_DAYS
+        return (1 + self.get_interest_rate(dates)) ** -(days.clip(0) / DAYS_PER_YEAR)
 
     def get_term_structure(self, name: str, dates: np.ndarray | None = None) -> TermStructure:
         """Without shifts and quotes. NaN for a market that only quotes price."""

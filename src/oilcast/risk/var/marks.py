@@ -151,13 +151,9 @@ def mark_past(
         offsets[:, group] = (first_months[1:] - first_months[0])[:, None]
     months, rates = today.months + offsets, _get_leg_rates(legs, state, origins)
     delays = (months.astype("datetime64[D]") - today.months.astype("datetime64[D]"))[:, indices]
-    years = np.nan_to_num((legs.payment_dates + delays - origins[:, None]) / DAY) / DAYS_PER_YEAR
-    interest = state.data.interest_rates
-    interest_rates = (
-        np.zeros(len(origins)) if interest is None else np.nan_to_num(get_latest(interest, origins))
-    )
-    discounts = (1 + interest_rates[:, None]) ** -(years.clip(0) * ~legs.is_margined)
-    discounts *= is_rolled | (years >= 0)
+    payment_dates = legs.payment_dates + delays
+    discounts = np.where(legs.is_immediate, 1, state.compute_discounts(payment_dates, origins[:, None]))
+    discounts *= is_rolled | ~(payment_dates < origins[:, None])
     fixings, floors = _list_fixings(today, curves, histories, origins, months)
     marks = replace(
         today,
