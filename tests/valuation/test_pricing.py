@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import QuantLib as ql
@@ -247,14 +245,3 @@ def test_volatility_scales_ovx_by_markets_own_variability():
     jet = to_series(2.3 * get_growth(0) ** 2)
     volatilities = get_volatilities("jet call 1 2024-03 strike=2.3", snapshot=build_snapshot(jet=jet))
     assert volatilities[0] == pytest.approx(0.7, rel=0.1)
-
-
-def test_scenario_curve_moves_value_like_delta():
-    request = create_request("wti swap 1000 2024-06 strike=75")
-    curve = request.state.get_curve("wti")
-    moved = replace(curve, curve=replace(curve.curve, settlements=curve.curve.settlements + 2))
-    before, after = (
-        value_positions(request.legs, state)
-        for state in (request.state, request.state.with_curves({"wti": moved}))
-    )
-    assert after["value"][0] - before["value"][0] == pytest.approx(2 * before["delta"][0])

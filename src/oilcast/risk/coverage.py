@@ -44,7 +44,7 @@ def split_inventory_hedges(legs: Legs, state: MarketState) -> tuple[Legs, Legs]:
             quantity = convert_quantity(position.quantity, position.unit, state.get_unit(market), market)
             inventories[market] = inventories.get(market, 0) + quantity
     is_future, remaining = legs.is_margined & (legs.payment_dates > state.date), legs.quantities.copy()
-    markets = np.array([item.market for item in legs.underlyings], str)[legs.underlying_indices]
+    markets = legs.leg_markets
     names = np.unique(markets[is_future]).tolist() if inventories else []
     for name in sorted(names, key=lambda name: name not in inventories):
         if inventory := inventories.get(owner := assign_exposure(name, sorted(inventories), state)):
@@ -61,11 +61,8 @@ def split_inventory_hedges(legs: Legs, state: MarketState) -> tuple[Legs, Legs]:
 
 def measure_volumes(legs: Legs, state: MarketState, exposures: Iterable[str] | None = None) -> LegVolumes:
     """`legs` holds no inventory. `exposures` are by default the markets of its physical legs."""
-    legs, is_physical, indices = (
-        split_inventory_hedges(legs, state)[0],
-        find_physical(legs),
-        legs.underlying_indices,
-    )
+    legs = split_inventory_hedges(legs, state)[0]
+    is_physical, indices = find_physical(legs), legs.underlying_indices
     names, market_indices = np.unique([item.market for item in legs.underlyings], return_inverse=True)
     market_indices = market_indices[indices]
     exposures = sorted(set(names[market_indices[is_physical]].tolist()) if exposures is None else exposures)

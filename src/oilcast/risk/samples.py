@@ -7,10 +7,16 @@ import numpy as np
 
 from oilcast.features.returns import compute_base
 from oilcast.markets.forward_curve import ROLL_WEIGHTS
-from oilcast.markets.periods import DAY, MONTH, to_days
+from oilcast.markets.periods import to_days
 from oilcast.risk.valuation import Legs, MarketState, compute_cash_flows
 from oilcast.risk.valuation.market_data import get_latest
-from oilcast.risk.valuation.underlyings import ForwardPrices, Underlying, UnderlyingKind, group_underlyings
+from oilcast.risk.valuation.underlyings import (
+    ForwardPrices,
+    Underlying,
+    UnderlyingKind,
+    group_underlyings,
+    list_weekdays,
+)
 from oilcast.simulation.factors import Factor, compute_rank_weights, compute_spot_weights
 from oilcast.simulation.market_samples import MarketSamples, interpolate_dates
 
@@ -82,9 +88,8 @@ class PriceSamples:
         """Dollars per unit of `currency`, averaged over each month."""
         if currency == "usd":
             return np.ones((len(months), 1))
-        dates = months.astype("datetime64[D]")[:, None] + np.arange(31) * DAY
-        weights = np.is_busday(dates) & (dates < (months + MONTH).astype("datetime64[D]")[:, None])
-        weights, is_known = weights / weights.sum(axis=1, keepdims=True), dates <= self.state.date
+        dates, weights = list_weekdays(months)
+        is_known = dates <= self.state.date
         rates = self.state.data.snapshot.get_exchange_rates(currency)
         known = (weights * is_known * get_latest(rates, dates.clip(to_days(rates.index)[0]))).sum(axis=1)
         ratios = interpolate_dates(self.dates, dates, weights * ~is_known) @ self.exchange_ratios[currency]

@@ -136,10 +136,7 @@ def simulate_table_paths(
 def _sample_targets(
     table: pd.DataFrame, paths: Mapping[str, MarketPaths], models: Models, scenarios: Sequence[Scenario]
 ) -> tuple[np.ndarray, dict[Factor, float]]:
-    """Joint samples of a live forecast table's rows under `scenarios`, and the result of `condition_paths`.
-
-    Without scenarios a row's samples have exactly the table's quantiles.
-    """
+    """Joint samples of the rows of `table` under `scenarios`, and the result of `condition_paths`."""
     ends = to_days(table["target"])
     periods = list(zip(table["market"], _find_period_starts(table), ends, strict=True))
 
@@ -148,8 +145,6 @@ def _sample_targets(
 
     before = compute_averages()
     samples = assign_by_rank(before, get_quantiles(table))
-    if not scenarios:
-        return samples, {}
     shifts = condition_paths(paths, models, scenarios)
     floors = np.array([paths[market].history.floors[-1] for market in table["market"]])[:, None]
     log_changes = to_log(compute_averages(), floors) - to_log(before, floors)

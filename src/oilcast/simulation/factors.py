@@ -29,6 +29,12 @@ class MarketModel(Protocol):
     def unit(self) -> str | None: ...
 
 
+class FittedModel(NamedTuple):
+    predictor: Predictor
+    history: History
+    unit: str | None
+
+
 type Models = Mapping[str, MarketModel]
 
 

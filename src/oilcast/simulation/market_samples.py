@@ -1,7 +1,6 @@
 """Each market's forecasts and each exchange rate, mapped onto the joint draws."""
 
 import copy
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,11 +9,10 @@ from oilcast.errors import OilcastError
 from oilcast.features.history import History
 from oilcast.features.returns import compute_base, from_log, to_log
 from oilcast.forecasting.marginals import LONG_RUN_FLOOR_FRACTION
-from oilcast.forecasting.predictor import Predictor
 from oilcast.forecasting.targets import MAX_HORIZONS, build_targets
 from oilcast.markets.periods import DAY, get_period_end
 from oilcast.simulation.copula import assign_by_rank, create_generator
-from oilcast.simulation.factors import SPOT, Factor, MarketModel, compute_convergence
+from oilcast.simulation.factors import SPOT, Factor, FittedModel, MarketModel, compute_convergence
 from oilcast.simulation.latents import YEAR_DAYS, JointDraws
 from oilcast.simulation.moves import forecast_marginals
 from oilcast.simulation.paths import MarketPaths, get_last_date
@@ -24,13 +22,6 @@ LONG_RUN_GROWTH = 0.4
 EXCHANGE_RATE_YEARS, MIN_EXCHANGE_RATE_MONTHS = 10, 12
 
 
-@dataclass(frozen=True)
-class _Model:
-    predictor: Predictor
-    history: History
-    unit: str | None
-
-
 class MarketSamples:
     """One market's model, mapped onto joint draws. Arrays are indexed by date or month, then path."""
 
@@ -38,7 +29,7 @@ class MarketSamples:
         self.history = history = model.history
         self.draws, self.curve = draws, history.forward_curve
         # The copy caches past errors, about 100 MB, only until this call returns.
-        model = _Model(copy.copy(model.predictor), history, model.unit)
+        model = FittedModel(copy.copy(model.predictor), history, model.unit)
         origin, last_date = history.dates[-1:], get_last_date(history)
         period_ends = get_period_end(draws.dates, history.frequency).clip(origin)
         steps = history.calendar.count_steps(origin, period_ends)

@@ -16,6 +16,7 @@ from oilcast.risk.hedging.candidates import list_candidates, split_candidates
 from oilcast.risk.hedging.policy import Policy
 from oilcast.risk.valuation import Legs, MarketState, compute_cash_flows, get_inputs, value_legs
 from oilcast.risk.valuation.market_data import get_latest
+from oilcast.risk.valuation.underlyings import list_weekdays
 
 MONTH_COUNT = 12
 UNHEDGED, OPTIMISED = "unhedged", "optimised"
@@ -96,8 +97,7 @@ def compute_realised_flow(legs: Legs, state: MarketState) -> float:
     """The total in the result's currency, at each month's average rate. `state` is after the last payment."""
     flows = compute_cash_flows(legs, state.price_underlyings(legs.underlyings).averages[:, None])[:, 0]
     if state.currency != "usd":
-        dates = legs.months.astype("datetime64[D]")[:, None] + np.arange(31) * DAY
-        weights = np.is_busday(dates) & (dates <= legs.payment_dates[:, None])
+        dates, weights = list_weekdays(legs.months)
         rates = get_latest(state.data.snapshot.get_exchange_rates(state.currency), dates)
         flows /= np.average(rates, axis=1, weights=weights)
     return float(flows.sum())

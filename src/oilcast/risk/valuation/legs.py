@@ -43,6 +43,10 @@ class Legs:
         return tuple(sorted({item.market for item in self.underlyings if item.kind != "quote"}))
 
     @property
+    def leg_markets(self) -> np.ndarray:
+        return np.array([item.market for item in self.underlyings], str)[self.underlying_indices]
+
+    @property
     def is_immediate(self) -> np.ndarray:
         """Futures and inventory, whose values are not discounted."""
         return self.is_margined | np.isnat(self.payment_dates)

@@ -1,7 +1,7 @@
 """Everything that a book's value depends on, on one date."""
 
 import datetime as dt
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from oilcast.risk.valuation.underlyings import (
     Underlying,
     UnderlyingKind,
     group_underlyings,
+    list_weekdays,
 )
 from oilcast.risk.valuation.volatility import TermStructure
 
@@ -30,14 +31,13 @@ UNDATED = np.datetime64("9999-12-31")
 
 @dataclass(frozen=True, eq=False)
 class MarketState:
-    """Uses only what was known at the end of `date`. A shift or a scenario is another state."""
+    """Uses only what was known at the end of `date`. A shift is another state."""
 
     data: MarketData
     date: np.datetime64
     currency: str = "usd"  # of results
     quotes: Quotes = field(default_factory=Quotes)
     shifts: Shifts = field(default_factory=Shifts)
-    replaced_markets: Mapping[str, MarketPrices] = field(default_factory=dict)
 
     def with_date(self, date: np.datetime64 | dt.date) -> MarketState:
         """The state on another date. It shares the loaded data, so it costs nothing."""
@@ -52,11 +52,6 @@ class MarketState:
                 raise OilcastError(f"The shift names {name!r}, which has no prices. {hint}")
         return replace(self, shifts=shifts)
 
-    def with_curves(self, curves: Mapping[str, ForwardCurve]) -> MarketState:
-        """A scenario: other prices for some markets, with the same volatility term structures."""
-        markets = {name: replace(self.get_market(name), curve=curve) for name, curve in curves.items()}
-        return replace(self, replaced_markets={**self.replaced_markets, **markets})
-
     def has_market(self, name: str) -> bool:
         return self.data.has_market(name) and self.data.get_market(name).dates[0] <= self.date
 
@@ -68,7 +63,7 @@ class MarketState:
         return name in self.quotes.list_priced_names(name)
 
     def get_market(self, name: str) -> MarketPrices:
-        return self.replaced_markets.get(name) or self.data.get_market(name)
+        return self.data.get_market(name)
 
     def get_curve(self, name: str) -> ForwardCurve:
         """Without shifts and quotes."""
@@ -187,11 +182,9 @@ class MarketState:
     def _list_fixings(self, market: str, kind: UnderlyingKind, months: np.ndarray) -> Fixings:
         origin = np.array(self.date)
         if kind == "quote":
-            dates = months.astype("datetime64[D]")[:, None] + np.arange(31) * DAY
-            is_open = np.is_busday(dates) & (dates.astype("datetime64[M]") == months[:, None])
-            weights = (is_open & (dates > origin)) / is_open.sum(axis=1, keepdims=True)
+            dates, weights = list_weekdays(months)
             averages = self._get_quoted_prices(market, months, market)[0]
-            return Fixings(dates, weights, averages[:, None], averages)
+            return Fixings(dates, weights * (dates > origin), averages[:, None], averages)
         if kind == "spot":
             prices = np.full((len(months), 1), self.get_curve(market).price_spot(origin, origin))
             return Fixings(np.full(prices.shape, UNDATED), np.ones(prices.shape), prices, prices[:, 0])

@@ -61,6 +61,13 @@ class ForwardPrices:
         return replace(self, date=date, weights=self.weights * (self.dates > date))
 
 
+def list_weekdays(months: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By month, 31 dates from its first, and the weights that average its weekdays."""
+    dates = months.astype("datetime64[D]")[:, None] + np.arange(31) * DAY
+    is_open = np.is_busday(dates) & (dates.astype("datetime64[M]") == months[:, None])
+    return dates, is_open / is_open.sum(axis=1, keepdims=True)
+
+
 def group_underlyings(underlyings: Sequence[Underlying]) -> dict[tuple[str, UnderlyingKind, str], np.ndarray]:
     """The indices of each market, kind and basis."""
     groups: dict[tuple[str, UnderlyingKind, str], list[int]] = {}

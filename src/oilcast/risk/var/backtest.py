@@ -36,14 +36,14 @@ from oilcast.risk.var.marks import Marks, mark_past
 from oilcast.risk.var.notes import select_modelled_legs
 from oilcast.risk.var.past_prices import PastPrices
 from oilcast.risk.var.portfolio import MAX_HORIZON, validate_horizons
-from oilcast.risk.var.replay import FittedModel, add_replay
+from oilcast.risk.var.replay import add_replay
 from oilcast.risk.var.results import BookBacktest
 from oilcast.risk.var.scores import JOINT_SCORES, summarize_methods
 from oilcast.runtime.console import track_progress
 from oilcast.runtime.executors import Executor, run_parallel
 from oilcast.simulation.copula import compute_quantiles, create_generator
 from oilcast.simulation.dependence import estimate_dependence, get_days_per_step
-from oilcast.simulation.factors import SPOT, Models, find_rows
+from oilcast.simulation.factors import SPOT, FittedModel, Models, find_rows
 
 BOOK_MARKET = "book"
 PATH_COUNT = 1024

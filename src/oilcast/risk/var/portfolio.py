@@ -113,10 +113,9 @@ class _LiveBook:
         has_currency = (legs.currencies != "usd") | (marks.state.currency != "usd")
         last_dates = np.where(has_currency, np.fmax(last_dates, legs.payment_dates), last_dates)
         last_dates = np.minimum(last_dates, date + 2 * MAX_HORIZON * DAY)
-        markets = np.array([item.market for item in legs.underlyings])[legs.underlying_indices]
         lives = np.zeros(len(legs.positions), int)
         for market, history in self.histories.items():
-            is_open = (markets == market) & (last_dates > date)
+            is_open = (legs.leg_markets == market) & (last_dates > date)
             days = _get_daily_calendar(history).count_steps(np.array(date), last_dates[is_open])
             np.maximum.at(lives, legs.position_indices[is_open], days.clip(1))
         return lives

@@ -10,7 +10,7 @@ from oilcast.features.history import History
 from oilcast.forecasting.predictor import Predictor
 from oilcast.models.base import Steps
 from oilcast.simulation.dependence import get_days_per_step
-from oilcast.simulation.factors import MarketModel
+from oilcast.simulation.factors import FittedModel, MarketModel
 
 
 @dataclass
@@ -42,13 +42,6 @@ class ReplayPredictor(Predictor):
                     None if steps.median_weight is None else steps.median_weight[indices],
                 )
         return super().predict_steps(history, origins, length, without)
-
-
-@dataclass(frozen=True)
-class FittedModel:
-    predictor: Predictor
-    history: History
-    unit: str | None
 
 
 def add_replay(model: MarketModel, days: float) -> FittedModel:
