@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from contextlib import suppress
 from itertools import islice
 
@@ -11,6 +12,7 @@ from oilcast.data.parsing.dates import is_date
 from oilcast.errors import OilcastError
 
 SEPARATORS = "\t;|, "  # in order of preference
+COMPACT_HEADER = re.compile(r"(?!.*, )\D+")  # a title has a space after a comma
 # Dates and numbers need no other. Unrestricted detection reads a single "é" or "€" as another script.
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
@@ -55,6 +57,10 @@ def read_delimited(content: bytes) -> Sheet:
 
 def _infer_separator(lines: list[str]) -> str:
     """The separator that isolates a date on the most lines; otherwise one that most lines contain."""
+    # The search for dates is slow on text cells, and a header such as name,market leaves no doubt.
+    present = [separator for separator in SEPARATORS.strip(" ") if any(separator in line for line in lines)]
+    if len(present) == 1 and COMPACT_HEADER.fullmatch(lines[0]) and all(present[0] in line for line in lines):
+        return present[0]
     counts = {separator: sum(_is_record(line, separator) for line in lines) for separator in SEPARATORS}
     best = max(counts, key=counts.__getitem__)
     if 2 * counts[best] > len(lines) or (counts[best] and best != " "):
