@@ -1,9 +1,10 @@
 """The series and curves that a command works on."""
 
 import datetime as dt
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,7 @@ class Snapshot(Mapping[str, pd.Series]):
     files: Mapping[str, Path] = field(default_factory=dict)  # by NAME or MARKET_curve
     params: Params | None = None  # those it was validated with
     mistimed_pairs: set[tuple[str, str]] = field(default_factory=set)  # drivers and markets in `notes`
+    _results: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def __getitem__(self, name: str) -> pd.Series:
         return self.series[name]
@@ -51,6 +53,12 @@ class Snapshot(Mapping[str, pd.Series]):
 
     def __len__(self) -> int:
         return len(self.series)
+
+    def get_or_compute[Result](self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """A result that derives from this snapshot alone, shared by a command's models."""
+        if key not in self._results:
+            self._results[key] = compute()
+        return self._results[key]
 
     def list_curve_candidates(self) -> tuple[str, ...]:
         """The markets that may have a curve. Unlike iterating over `curves`, this loads none."""
@@ -124,7 +132,12 @@ class Snapshot(Mapping[str, pd.Series]):
         series_params = self.params.get_series(driver)
         if series_params.timing_verified or series_params.is_event:
             return False
-        lead = detect_lead(self[driver].to_numpy(), self.get_known_dates(driver, series_params), self[market])
+        lead = self.get_or_compute(
+            ("lead", driver, market),
+            lambda: detect_lead(
+                self[driver].to_numpy(), self.get_known_dates(driver, series_params), self[market]
+            ),
+        )
         if lead is None:
             return False
         text = (

@@ -55,6 +55,15 @@ def estimate_nowcast(
     market: str, snapshot: Snapshot, series_params: SeriesParams, use_related: bool = True
 ) -> Nowcast | None:
     """None if nothing is more recent than the market's last price. Crude counts only with `use_related`."""
+    key = ("nowcast", market, series_params.model_dump_json(), use_related)
+    return snapshot.get_or_compute(
+        key, lambda: _estimate_nowcast(market, snapshot, series_params, use_related)
+    )
+
+
+def _estimate_nowcast(
+    market: str, snapshot: Snapshot, series_params: SeriesParams, use_related: bool
+) -> Nowcast | None:
     spot = snapshot[market]
     if len(spot) < 2 or infer_frequency(spot) != "daily" or series_params.front_month:
         return None

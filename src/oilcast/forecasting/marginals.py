@@ -40,7 +40,7 @@ class PastErrors:
         With `adds_curve`, they stop at the model's own steps, and the curve's drift is added here.
         """
         self.moments, self.model_forecast_count = moments, model_forecast_count
-        self.length = moments.variance.shape[1]
+        self.length = moments.cumulative_variance.shape[1]
         self.rolls = training.cumulative_rolls
         self.totals = np.cumsum(training.prices - self.rolls)
         knots = np.arange(1, self.length + 2 * DRIFT_KNOT_STEPS, DRIFT_KNOT_STEPS)
@@ -78,7 +78,7 @@ class PastErrors:
             knot, fraction = divmod((step - 1) / DRIFT_KNOT_STEPS, 1)
             drift = self.drift[origin_indices, int(knot) : int(knot) + 2] @ [1 - fraction, fraction]
             means += (
-                compute_convergence(np.array(step), moments.steps.mean.shape[1])
+                compute_convergence(np.array(step), moments.growth.shape[1])
                 * moments.bases[origin_indices]
                 * drift
             )
@@ -115,8 +115,8 @@ def compute_span_distribution(
     deviation = moments.compute_deviation(origin_indices, first_step, last_step)[:, None]
     deviation = np.hypot(deviation, nowcast_errors[:, None] / bases)
     if errors is None:
-        assert moments.steps.shape is not None
-        return np.hstack([mean, mean + bases * deviation * moments.steps.shape[origin_indices]])
+        assert moments.shape is not None
+        return np.hstack([mean, mean + bases * deviation * moments.shape[origin_indices]])
     floors = moments.floors[origin_indices, None]
     # Prices turn negative in a squeeze of days, so from the second month on the scale stays logarithmic.
     is_positive = (mean > floors / 4) & (not moments.is_additive)

@@ -52,7 +52,7 @@ class StepMoments:
     def __init__(
         self, steps: Steps, history: History, origins: np.ndarray, length: int, limit_variance: bool = True
     ) -> None:
-        self.steps, self.origins = steps, origins
+        self.origins, self.shape, self.median_weight = origins, steps.shape, steps.median_weight
         self.days_per_step = STEPS_PER_YEAR["daily"] / STEPS_PER_YEAR[history.frequency]
         self.is_additive = history.additive_since is not None
         self.last, self.bases = history.prices[origins], history.bases[origins]
@@ -61,19 +61,23 @@ class StepMoments:
         self.growth = 1 + steps.mean[:, :length]
         np.cumprod(self.growth, axis=1, out=self.growth)
         volatility = history.volatility[origins, None] if steps.volatility is None else steps.volatility
-        self.variance = np.empty((len(origins), length))
+        variance = np.empty((len(origins), length))
         step_count = min(volatility.shape[1], length)
-        np.square(volatility[:, :step_count], out=self.variance[:, :step_count])
+        np.square(volatility[:, :step_count], out=variance[:, :step_count])
         if step_count < length:
             long_run = 2 * np.log(history.frame["long_volatility"].to_numpy()[origins, None])
             decay = PERSISTENCE ** (self.days_per_step * np.arange(1, length - step_count + 1))
             excess = 2 * np.log(volatility[:, -1:]) - long_run
-            extension = np.multiply(excess, decay, out=self.variance[:, step_count:])
+            extension = np.multiply(excess, decay, out=variance[:, step_count:])
             extension += long_run
             np.exp(extension, out=extension)
         if limit_variance:
-            self._limit_variance(history)
-        self.cumulative_variance = np.cumsum(self.variance, axis=1)
+            self._limit_variance(variance, history)
+        self.cumulative_variance = np.cumsum(variance, axis=1, out=variance)
+
+    @property
+    def variance(self) -> np.ndarray:
+        return np.diff(self.cumulative_variance, axis=1, prepend=0)
 
     def compute_mean(self, origin_indices: np.ndarray | slice, first_step: int, last_step: int) -> np.ndarray:
         """The expected average price over the span. It is constant after the model's last step."""
@@ -87,25 +91,25 @@ class StepMoments:
         self, origin_indices: np.ndarray | slice, first_step: int, last_step: int
     ) -> np.ndarray:
         """The deviation of that average's return. A step's weight is the fraction of the span after it."""
-        weights = np.arange(last_step - first_step, 0, -1) / (last_step - first_step + 1)
-        inside = np.einsum("ij,j->i", self.variance[origin_indices, first_step:last_step], weights**2)
-        return np.sqrt(self.cumulative_variance[origin_indices, first_step - 1] + inside)
+        squared_weights = np.linspace(1, 0, last_step - first_step + 2) ** 2
+        totals = self.cumulative_variance[origin_indices, first_step - 1 : last_step]
+        return np.sqrt(np.einsum("ij,j->i", totals, -np.diff(squared_weights)))  # summation by parts
 
     def get_median_weights(self, origin_indices: np.ndarray, step: int) -> np.ndarray:
         """A column. The model's last weight holds for later steps."""
-        if (weights := self.steps.median_weight) is None:
+        if (weights := self.median_weight) is None:
             return np.zeros((len(origin_indices), 1))
         return weights[origin_indices, min(step, weights.shape[1]) - 1, None]
 
-    def _limit_variance(self, history: History) -> None:
+    def _limit_variance(self, variance: np.ndarray, history: History) -> None:
         """A crisis lasts weeks, but a near-integrated volatility model would extend it over years."""
         free_steps = max(1, round(FREE_DAYS / self.days_per_step))
-        if (limited_count := self.variance.shape[1] - free_steps) < 1:
+        if (limited_count := variance.shape[1] - free_steps) < 1:
             return
         squares = history.frame["clipped"] ** 2
         recent = squares.ewm(halflife=TYPICAL_VARIANCE_HALF_LIFE / self.days_per_step).mean()
         typical = np.maximum(squares.expanding().mean(), recent).to_numpy()[self.origins, None]
         ceiling = MAX_VARIANCE_RATIO * np.maximum(typical, 1e-8)
-        excess = np.maximum(self.variance[:, free_steps - 1 : free_steps] - ceiling, 0)
+        excess = np.maximum(variance[:, free_steps - 1 : free_steps] - ceiling, 0)
         decay = 0.5 ** (self.days_per_step * np.arange(1, limited_count + 1) / EXCESS_HALF_LIFE)
-        np.minimum(self.variance[:, free_steps:], ceiling + excess * decay, out=self.variance[:, free_steps:])
+        np.minimum(variance[:, free_steps:], ceiling + excess * decay, out=variance[:, free_steps:])

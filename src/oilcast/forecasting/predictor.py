@@ -34,7 +34,7 @@ class Predictor:
     drivers: tuple[str, ...]
     # A point model's step means by origin, from the fits before this one.
     out_of_sample_means: pd.DataFrame = field(default_factory=pd.DataFrame)
-    _errors: dict[str, PastErrors] = field(default_factory=dict, repr=False)
+    _errors: dict[str | History, PastErrors] = field(default_factory=dict, repr=False)
 
     @property
     def recipe(self) -> ModelSpec:
@@ -109,9 +109,11 @@ class Predictor:
         return history.with_drivers(self.drivers)
 
     def _get_past_errors(self, history: History, current: Steps, length: int) -> PastErrors:
-        inputs = (
-            history.with_drivers(self.drivers) if self._is_extended(history) else self._select_inputs(history)
-        )
+        # The history itself is a key too, so that its other samplings need not hash the training data.
+        if (errors := self._errors.get(history)) and errors.length >= length:
+            return errors
+        is_extended = self._is_extended(history)
+        inputs = history.with_drivers(self.drivers) if is_extended else self._select_inputs(history)
         training = inputs.truncate_after(self.cutoff)
         key = training.fingerprint  # independent of later prices, so a server keeps the entry
         errors = self._errors.get(key)
@@ -126,7 +128,7 @@ class Predictor:
                 past = Steps(means.fillna(0.0).to_numpy() if forecast_count else np.zeros((len(rows), 1)))
             moments = StepMoments(past, training, rows, length, limit_variance=False)
             errors = PastErrors(moments, training, forecast_count, self._is_extended(training))
-            self._errors = {key: errors}
+        self._errors = {key: errors, history: errors}
         return errors
 
 

@@ -50,14 +50,19 @@ class ContractMatrix:
         return rows.clip(0), np.where(rows < 0, np.inf, np.busday_count(self.dates[rows] + DAY, dates + DAY))
 
     def get_contract_prices(self, rows: np.ndarray, months: np.ndarray) -> np.ndarray:
-        return self._get_prices(rows, months.astype(int) - self.prompt_months.astype(int)[rows])
+        return self._get_prices(rows, months.astype(int) - self.prompt_months[rows].astype(int))
 
     def get_implied_prices(self, rows: np.ndarray, dates: np.ndarray) -> np.ndarray:
         """The spot price on `dates` that `rows` imply. It is continuous across expiries."""
         columns = self._get_implied_columns(rows, dates)
         lower = columns.astype(int)
-        near = np.where(lower == 0, self._expired_prices[rows], self._get_prices(rows, lower - 1))
-        return near + (columns - lower) * (self._get_prices(rows, lower) - near)
+        # From a table, so that a contract is not extrapolated again for each of its days.
+        table_rows, row_indices = _index_range(rows)
+        table = self._get_prices(table_rows[:, None], np.arange(-1, lower.max(initial=0) + 1))
+        table[:, 0] = self._expired_prices[table_rows]
+        cells = row_indices * table.shape[1] + lower
+        near = table.take(cells)
+        return near + (columns - lower) * (table.take(cells + 1) - near)
 
     def get_implied_months(self, dates: np.ndarray) -> np.ndarray:
         """The delivery month that spot follows on each date, as a fractional count of months since 1970."""
@@ -130,7 +135,7 @@ class ContractMatrix:
 
     def _get_implied_columns(self, rows: np.ndarray, dates: np.ndarray) -> np.ndarray:
         """Fractional: 0 for the contract that expired last, 1 for the prompt one."""
-        return (self.get_implied_months(dates) - self.prompt_months.astype(int)[rows] + 1).clip(0)
+        return (self.get_implied_months(dates) - (self.prompt_months[rows].astype(int) - 1)).clip(0)
 
 
 @lru_cache(maxsize=16)
@@ -160,6 +165,10 @@ def _fill_gaps(prices: np.ndarray, is_seasonal: bool) -> np.ndarray:
 
 def index_days(dates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every day in the range of `dates`, and each date's index in it, so that no day is evaluated twice."""
-    numbers = np.asarray(dates, dtype="datetime64[D]").astype(int)
-    first, last = (numbers.min(), numbers.max()) if numbers.size else (0, 0)
-    return np.arange(first, last + 1).astype("datetime64[D]"), numbers - first
+    days, day_indices = _index_range(np.asarray(dates, dtype="datetime64[D]").view(np.int64))
+    return days.view("datetime64[D]"), day_indices
+
+
+def _index_range(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    minimum, maximum = (numbers.min(), numbers.max()) if numbers.size else (0, 0)
+    return np.arange(minimum, maximum + 1), numbers - minimum

@@ -72,9 +72,19 @@ class Curve:
 
     def with_rows(self, dates: np.ndarray, delivery_months: np.ndarray, settlements: np.ndarray) -> Curve:
         """With these settlements added, each in place of any for the same date and contract."""
-        pairs = zip(self.to_rows(), (dates, delivery_months, settlements), strict=True)
+        start = np.searchsorted(self.dates, dates).min(initial=len(self))  # earlier rows are only copied
+        pairs = zip(
+            self.select_rows(slice(start, None)).to_rows(), (dates, delivery_months, settlements), strict=True
+        )
         dates, delivery_months, settlements = map(np.concatenate, pairs)
-        return Curve.from_rows(dates, delivery_months, settlements, self.expiry_table)
+        tail = Curve.from_rows(dates, delivery_months, settlements, self.expiry_table)
+        width, tail_width = self.settlements.shape[1], tail.settlements.shape[1]
+        matrix = np.full((start + len(tail), max(width, tail_width)), np.nan)
+        matrix[:start, :width], matrix[start:, :tail_width] = self.settlements[:start], tail.settlements
+        first_months = np.concatenate([self.first_months[:start], tail.first_months])
+        return Curve(
+            np.concatenate([self.dates[:start], tail.dates]), first_months, matrix, self.expiry_table
+        )
 
     def __len__(self) -> int:
         return len(self.dates)

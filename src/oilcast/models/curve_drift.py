@@ -86,13 +86,16 @@ def add_curve_drift(
     weights, steps = compute_curve_weights(history, origins), np.arange(1, step_count + 1)
     if not (has_curve := weights > 0).any():
         return means
-    means = np.pad(means[:, :step_count], ((0, 0), (0, max(0, step_count - means.shape[1]))))
-    drift = compute_curve_drift(history, origins, steps, coefficients)
-    own_changes = np.interp(steps, LEADS, coefficients[:, 0]) - 1
+    own_count, own_changes = min(means.shape[1], step_count), np.interp(steps, LEADS, coefficients[:, 0]) - 1
+    # The drift becomes the result in place, because past errors have a row for each day of decades.
+    result = compute_curve_drift(history, origins, steps, coefficients)
+    result[~has_curve, :own_count] = means[~has_curve, :own_count]
     for chunk in _split_chunks(np.flatnonzero(has_curve), step_count):
-        own_drift = np.cumprod(1 + means[chunk], axis=1) - 1
-        means[chunk] = to_step_means(1 + (1 + weights[chunk, None] * own_changes) * own_drift + drift[chunk])
-    return means
+        own_returns = np.cumprod(1 + means[chunk, :own_count], axis=1) - 1
+        own_drift = own_returns.take(steps - 1, axis=1, mode="clip")
+        own_drift *= 1 + weights[chunk, None] * own_changes
+        result[chunk] = to_step_means(1 + own_drift + result[chunk])
+    return result
 
 
 def _split_chunks(indices: np.ndarray, step_count: int) -> list[np.ndarray]:

@@ -55,10 +55,11 @@ class Ensemble(ScaleRegression["Ensemble.Settings"]):
         self.related = (
             correlations[correlations > MIN_CORRELATION].nlargest(MAX_RELATED_DRIVERS).index.tolist()
         )
-        super().fit(history, steps)
+        location, scale = self.build_designs(history)
+        self.fit_coefficients(location, scale, history, steps)
         if history.forward_curve.matrix is not None:
             rows = np.arange(len(history))
-            means = super().predict(history, rows, steps).mean
+            means = self.apply_coefficients(location, scale, history, rows).mean
             self.curve_coefficients = fit_curve_coefficients(history, rows, means)
 
     def predict(self, history: History, origins: np.ndarray, steps: int) -> Steps:

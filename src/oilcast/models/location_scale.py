@@ -26,12 +26,10 @@ class Design:
     @classmethod
     def from_inputs(cls, inputs: Mapping[str, tuple[np.ndarray, float]]) -> Design:
         """From each input's values and prior. A missing value becomes zero."""
-        values, priors = zip(*inputs.values(), strict=True)
-        return cls(
-            list(inputs),
-            np.nan_to_num(np.column_stack(values)).clip(-INPUT_LIMIT, INPUT_LIMIT),
-            np.array(priors),
-        )
+        columns, priors = zip(*inputs.values(), strict=True)
+        values = np.array(columns).clip(-INPUT_LIMIT, INPUT_LIMIT)
+        values[np.isnan(values)] = 0
+        return cls(list(inputs), np.ascontiguousarray(values.T), np.array(priors))
 
     def select_rows(self, rows: np.ndarray) -> Design:
         return replace(self, values=self.values[rows])

@@ -34,7 +34,9 @@ class ScaleRegression[SettingsT: ScaleRegression.Settings](Model[SettingsT]):
         """The inputs of the location and of the log scale."""
 
     def fit(self, history: History, steps: int) -> None:
-        location, scale = self.build_designs(history)
+        self.fit_coefficients(*self.build_designs(history), history, steps)
+
+    def fit_coefficients(self, location: Design, scale: Design, history: History, steps: int) -> None:
         returns, volatility = history.returns, history.volatility
         rows = np.arange(min(60, len(history) // 10), len(history) - 1)
         outcome, x, z = (
