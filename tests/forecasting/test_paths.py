@@ -5,7 +5,7 @@ from simulated_books import ORIGIN, fit_models, get_irregular_models, get_models
 
 from oilcast.errors import OilcastError
 from oilcast.forecasting.table import get_quantiles
-from oilcast.forecasting.targets import find_period_end
+from oilcast.markets.periods import get_period_end
 from oilcast.models.base import Model, Steps
 from oilcast.models.levels import LEVELS
 from oilcast.simulation.copula import compute_quantiles
@@ -76,7 +76,7 @@ def test_path_averages_agree_with_analytic_forecasts(long_paths, sampling, horiz
     for market, model in get_models("ensemble").items():
         table = model.forecast(sampling, horizons)
         ends = np.asarray(table["target"], "datetime64[D]")
-        starts = find_period_end(ends, sampling, -1) + np.timedelta64(1, "D")
+        starts = get_period_end(ends, sampling, -1) + np.timedelta64(1, "D")
         for start, end, expected in zip(starts, ends, get_quantiles(table)[:, CENTRAL_LEVELS], strict=True):
             actual = np.quantile(long_paths[market].compute_average(start, end), LEVELS[CENTRAL_LEVELS])
             assert actual == pytest.approx(expected, abs=0.08 * np.ptp(expected))

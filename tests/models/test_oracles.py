@@ -9,10 +9,9 @@ from simulated import compound_returns, make_walk_forward, simulate_garch_return
 from statsmodels.tsa.api import ARIMA, VAR
 from statsmodels.tsa.arima.estimators.hannan_rissanen import hannan_rissanen
 
-from oilcast.models.levels import LEVELS, PERCENTILES, QUANTILE_WEIGHTS
+from oilcast.models.levels import LEVELS, PERCENTILES, QUANTILE_WEIGHTS, interpolate_quantiles
 from oilcast.models.location_scale import NU, Design, estimate_residual_quantiles, fit_location_scale
 from oilcast.models.networks.layers import StudentHead
-from oilcast.models.quantiles import interpolate_quantiles
 
 
 @pytest.mark.parametrize(("model", "options"), [("garch", {"dist": "t"}), ("gjr", {"dist": "skewt", "o": 1})])

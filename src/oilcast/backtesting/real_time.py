@@ -16,8 +16,8 @@ from oilcast.features.history import History
 from oilcast.forecasting.cache import Cache
 from oilcast.forecasting.predictor import Predictor, build_forecast_table
 from oilcast.forecasting.specification import ModelSpec
-from oilcast.forecasting.targets import build_spans, find_period_end
-from oilcast.markets.periods import to_days
+from oilcast.forecasting.targets import build_spans
+from oilcast.markets.periods import get_period_end, to_days
 from oilcast.params import Params, load_params
 from oilcast.params.base import Sampling
 from oilcast.runtime.executors import Executor, run_parallel
@@ -126,7 +126,7 @@ def _rebase_targets(targets: pd.DataFrame, history: History) -> pd.DataFrame:
                 "nowcast_error": history.nowcast_errors[rows],
             }
         else:
-            spans = build_spans(history, rows, find_period_end(ends, sampling, -1), ends, history.dates[rows])
+            spans = build_spans(history, rows, get_period_end(ends, sampling, -1), ends, history.dates[rows])
         parts.append(part.assign(**spans, last=history.prices[rows]))
     return pd.concat(parts, ignore_index=True)
 

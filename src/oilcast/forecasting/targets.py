@@ -10,14 +10,13 @@ from oilcast.errors import OilcastError
 from oilcast.features.builder import list_samplings
 from oilcast.features.history import History
 from oilcast.forecasting.table import HORIZONS
-from oilcast.markets.periods import DAY, MONTH, get_period_end
+from oilcast.markets.periods import get_period_end
 from oilcast.params.base import Sampling
 
 type LiveSampling = Sampling | Literal["quarterly", "yearly"]
 
 # The columns that a forecast depends on. The others may use later rows, as outcomes do.
 SPAN_COLUMNS = ["row", "first_step", "last_step", "known_count", "known_sum", "nowcast_error"]
-MONTHS_PER_PERIOD = {"monthly": 1, "quarterly": 3, "yearly": 12}
 MAX_HORIZONS = {"weekly": 104, "monthly": 24, "quarterly": 8, "yearly": 2}
 # The correlation between the nowcast's errors on two days.
 NOWCAST_ERROR_CORRELATION = 0.7
@@ -78,15 +77,6 @@ def build_spans(
     }
 
 
-def find_period_end(dates: np.ndarray, sampling: LiveSampling, offset: int | np.ndarray = 0) -> np.ndarray:
-    """The last calendar day of each date's period, or of the one `offset` later."""
-    if sampling in ("daily", "weekly"):
-        return get_period_end(dates, sampling, offset)
-    month_count = MONTHS_PER_PERIOD[sampling]
-    months = (dates.astype("datetime64[M]").astype(int) // month_count + offset + 1) * month_count
-    return (np.datetime64("1970-01") + months * MONTH).astype("datetime64[D]") - DAY
-
-
 def label_periods(targets: np.ndarray, sampling: LiveSampling) -> list[str]:
     """Each target's period, such as "January 2026" or "Q1 2026"."""
     layout = {
@@ -127,17 +117,17 @@ def _build_average_targets(
     calendar, dates = history.calendar, history.dates
     if rows is None:
         # At a period's end its last price is known to be the last, even before an unplanned closure.
-        all_ends = find_period_end(dates, sampling)
+        all_ends = get_period_end(dates, sampling)
         is_last_over = calendar.count_steps(dates[-1:], all_ends[-1:]) == 0
         origins = np.flatnonzero(np.append(all_ends[1:] != all_ends[:-1], is_last_over))
         is_over = np.ones(len(origins), bool)
     else:
         origins = np.sort(rows)
-        is_over = calendar.count_steps(dates[origins], find_period_end(dates[origins], sampling)) == 0
-    today = np.where(is_over, find_period_end(dates[origins], sampling), dates[origins])
+        is_over = calendar.count_steps(dates[origins], get_period_end(dates[origins], sampling)) == 0
+    today = np.where(is_over, get_period_end(dates[origins], sampling), dates[origins])
     rows, today, is_over = (np.repeat(values, len(horizons)) for values in (origins, today, is_over))
     horizons = np.tile(horizons, len(origins))
-    previous_ends, ends = (find_period_end(today, sampling, horizons + is_over - back) for back in (2, 1))
+    previous_ends, ends = (get_period_end(today, sampling, horizons + is_over - back) for back in (2, 1))
 
     totals = np.append(0, np.cumsum(history.prices))
     starts, stops = (np.searchsorted(dates, bounds, side="right") for bounds in (previous_ends, ends))

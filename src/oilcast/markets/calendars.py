@@ -71,7 +71,7 @@ def get_release_dates(dates: np.ndarray, release: str | None) -> np.ndarray:
     dates = np.where(dates >= EIA_TUESDAY_START, dates - DAY, dates)
     mondays = dates + (-get_weekday(dates) % 7) * DAY
     holiday_count = 3 - np.busday_count(mondays, mondays + 3 * DAY, busdaycal=federal_days)
-    next_years = (mondays.astype("datetime64[Y]") + np.timedelta64(1, "Y")).astype("datetime64[D]")
+    next_years = get_period_end(mondays, "yearly") + DAY
     # Christmas is exactly one week before New Year's Day.
     is_year_end = np.isin((next_years - mondays).astype(int), (1, 2, 8, 9))
     scheduled = mondays + (2 + (holiday_count > 0) + is_year_end) * DAY

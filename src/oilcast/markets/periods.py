@@ -56,13 +56,15 @@ def infer_frequency(series: pd.Series) -> Sampling:
     return "monthly" if period == "quarterly" else period
 
 
-def get_period_end(dates: np.ndarray, sampling: Period, ahead: int | np.ndarray = 0) -> np.ndarray:
+def get_period_end(
+    dates: np.ndarray, sampling: Period | Literal["yearly"], ahead: int | np.ndarray = 0
+) -> np.ndarray:
     """The last calendar day of the period `ahead` periods after each date's own. Weeks end on Friday."""
     if sampling == "daily":
         return dates + ahead * DAY
     if sampling == "weekly":
         return np.busday_offset(dates, ahead, roll="forward", weekmask="Fri")
-    month_count = 3 if sampling == "quarterly" else 1
+    month_count = {"monthly": 1, "quarterly": 3, "yearly": 12}[sampling]
     next_starts = (dates.astype("datetime64[M]").astype(int) // month_count + ahead + 1) * month_count
     return next_starts.astype("datetime64[M]").astype("datetime64[D]") - DAY
 

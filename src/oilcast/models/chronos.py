@@ -9,9 +9,8 @@ from pydantic import PositiveInt
 from oilcast.errors import FitError
 from oilcast.features.history import History
 from oilcast.models.base import Model, Steps
-from oilcast.models.levels import QUANTILE_WEIGHTS
+from oilcast.models.levels import QUANTILE_WEIGHTS, interpolate_quantiles
 from oilcast.models.networks.base import get_training_device
-from oilcast.models.quantiles import interpolate_quantiles
 
 PREDICTION_LENGTH = 32  # two output patches
 BATCH_SIZE = 32

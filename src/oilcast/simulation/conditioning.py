@@ -7,8 +7,7 @@ import pandas as pd
 
 from oilcast.features.returns import from_log, to_log
 from oilcast.forecasting.table import QUANTILE_COLUMNS, get_quantiles
-from oilcast.forecasting.targets import find_period_end
-from oilcast.markets.periods import DAY, to_days
+from oilcast.markets.periods import DAY, get_period_end, to_days
 from oilcast.simulation.copula import assign_by_rank, compute_quantiles
 from oilcast.simulation.factors import (
     SPOT,
@@ -155,10 +154,7 @@ def _find_period_starts(table: pd.DataFrame) -> np.ndarray:
     ends = to_days(table["target"])
     return (
         np.array(
-            [
-                find_period_end(end, sampling, -1)
-                for end, sampling in zip(ends, table["sampling"], strict=True)
-            ]
+            [get_period_end(end, sampling, -1) for end, sampling in zip(ends, table["sampling"], strict=True)]
         )
         + DAY
     )

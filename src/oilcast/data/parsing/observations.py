@@ -5,7 +5,7 @@ import numpy as np
 from oilcast.data.parsing.times import FRIDAY, SATURDAY, SUNDAY
 from oilcast.errors import OilcastError
 from oilcast.markets.calendars import get_holidays
-from oilcast.markets.periods import get_weekday
+from oilcast.markets.periods import DAY, get_period_end, get_weekday
 
 MIN_FILLED_SHARE = 0.9
 MIN_MIXED_FILL_ROWS = 10
@@ -83,6 +83,5 @@ def mask_filled_days(dates: np.ndarray, values: np.ndarray, calendar: str = "non
 
 def _mask_holidays(dates: np.ndarray, calendar: str) -> np.ndarray:
     """New Year's Day and Christmas Day count under any calendar."""
-    next_years = (dates.astype("datetime64[Y]") + np.timedelta64(1, "Y")).astype("datetime64[D]")
-    is_christmas = (next_years - dates).astype(int) == 7
+    is_christmas = get_period_end(dates, "yearly") - dates == 6 * DAY
     return is_christmas | (dates == dates.astype("datetime64[Y]")) | np.isin(dates, get_holidays(calendar))

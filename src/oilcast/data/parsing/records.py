@@ -15,6 +15,7 @@ from oilcast.data.parsing.layout import Table
 from oilcast.data.parsing.numbers import is_missing, is_number, parse_number, resolve_numbers
 from oilcast.data.parsing.times import Times, compute_session_offsets, count_daily_timestamps, parse_times
 from oilcast.errors import OilcastError
+from oilcast.markets.periods import get_period_end
 from oilcast.notes import Note
 from oilcast.params.series import SeriesParams
 
@@ -137,8 +138,7 @@ def read_date_column(cells: Cells, row_numbers: np.ndarray, date_order: str | No
             parsed_dates, [cells[i] for i in indices], row_numbers[indices], date_order
         )
         if isinstance(parsed_dates[0], Month):
-            next_months = dates.astype("datetime64[M]") + np.timedelta64(1, "M")
-            dates = next_months.astype("datetime64[D]") - np.timedelta64(1, "D")
+            dates[indices] = get_period_end(dates[indices], "monthly")
     return dates
 
 

@@ -9,10 +9,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from oilcast.errors import FitError
 from oilcast.features.history import History
 from oilcast.models.base import Steps
-from oilcast.models.levels import QUANTILE_WEIGHTS, compute_student_quantiles
+from oilcast.models.levels import QUANTILE_WEIGHTS, compute_student_quantiles, interpolate_quantiles
 from oilcast.models.networks.base import TorchModel, get_training_device, isolate_torch
 from oilcast.models.networks.stopping import EarlyStopping
-from oilcast.models.quantiles import interpolate_quantiles
 from oilcast.runtime.executors import count_threads
 
 if TYPE_CHECKING:
