@@ -27,7 +27,7 @@ def compute_hashes():
     [
         ("models/garch.py", [True, False, True]),
         ("forecasting/marginals.py", [True, False, True]),
-        ("data/parsing/dates.py", [False, True, True]),
+        ("data/parsing/values/dates.py", [False, True, True]),
         ("data/sources/download.py", [False, False, True]),
         ("reporting/layout/page.css", [False, False, True]),
         ("reporting/layout/page.js", [False, False, True]),

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oilcast.data.parsing.dates import Month, parse_date
 from oilcast.data.parsing.named_tables import NamedTable, read_named_table
+from oilcast.data.parsing.values.dates import Month, parse_date
 from oilcast.errors import OilcastError
 from oilcast.forecasting.table import TASK_COLUMNS
 

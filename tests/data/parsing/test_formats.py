@@ -9,9 +9,9 @@ import pytest
 import xlsxwriter
 from sample_files import EXPECTED, ROWS, build_workbook, build_zip, format_rows, read_values
 
-from oilcast.data.parsing import formats
+from oilcast.data.parsing.files import formats
+from oilcast.data.parsing.files.sheets import read_sheets
 from oilcast.data.parsing.reader import read_series
-from oilcast.data.parsing.sheets import read_sheets
 from oilcast.errors import OilcastError
 
 FRAME = pd.DataFrame({"Open": 1.5, "Close": EXPECTED.values()}, pd.DatetimeIndex(list(EXPECTED), name="Date"))

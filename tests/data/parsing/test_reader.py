@@ -7,7 +7,7 @@ import pytest
 from sample_files import EXPECTED, ROWS, build_workbook, format_rows, read_values
 
 from oilcast.data.parsing.reader import parse_series, read_series
-from oilcast.data.parsing.tables import NoValueColumnError
+from oilcast.data.parsing.tables.discovery import NoValueColumnError
 from oilcast.errors import OilcastError
 from oilcast.params.series import SeriesParams
 

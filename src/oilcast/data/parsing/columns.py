@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from oilcast.data.parsing import labels
-from oilcast.data.parsing.cells import format_cell, normalize_text, quote_cell, split_words
-from oilcast.data.parsing.contracts import are_delivery_labels
-from oilcast.data.parsing.dates import is_date
-from oilcast.data.parsing.labels import has_name, normalize_label
-from oilcast.data.parsing.layout import Table
-from oilcast.data.parsing.numbers import is_missing
 from oilcast.data.parsing.records import find_time_index, find_vintage_index
-from oilcast.data.parsing.tables import FileTables
+from oilcast.data.parsing.tables.discovery import FileTables
+from oilcast.data.parsing.tables.layout import Table
+from oilcast.data.parsing.values import labels
+from oilcast.data.parsing.values.cells import format_cell, normalize_text, quote_cell, split_words
+from oilcast.data.parsing.values.contracts import are_delivery_labels
+from oilcast.data.parsing.values.dates import is_date
+from oilcast.data.parsing.values.labels import has_name, normalize_label
+from oilcast.data.parsing.values.numbers import is_missing
 from oilcast.errors import OilcastError
 
 COLUMN_OPTION = "with --column (column in params.yaml), by name, word or number"

@@ -8,8 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oilcast.data.parsing import labels
-from oilcast.data.parsing.cells import format_cell, quote_cell, split_words
 from oilcast.data.parsing.columns import (
     COLUMN_OPTION,
     Column,
@@ -20,19 +18,27 @@ from oilcast.data.parsing.columns import (
     list_columns,
     split_by_series,
 )
-from oilcast.data.parsing.contracts import (
+from oilcast.data.parsing.files.formats import detect_suffix
+from oilcast.data.parsing.files.sheets import (
+    Content,
+    Source,
+    open_source,
+    read_parquet_table,
+    translate_errors,
+)
+from oilcast.data.parsing.observations import mask_filled_days, select_unique_rows
+from oilcast.data.parsing.records import Records, read_date_column, read_records
+from oilcast.data.parsing.tables.discovery import FileTables, read_tables
+from oilcast.data.parsing.tables.layout import Table
+from oilcast.data.parsing.values import labels
+from oilcast.data.parsing.values.cells import format_cell, quote_cell, split_words
+from oilcast.data.parsing.values.contracts import (
     Contract,
     are_delivery_labels,
     is_non_contract,
     parse_contracts,
     resolve_delivery_months,
 )
-from oilcast.data.parsing.formats import detect_suffix
-from oilcast.data.parsing.layout import Table
-from oilcast.data.parsing.observations import mask_filled_days, select_unique_rows
-from oilcast.data.parsing.records import Records, read_date_column, read_records
-from oilcast.data.parsing.sheets import Content, Source, open_source, read_parquet_table, translate_errors
-from oilcast.data.parsing.tables import FileTables, read_tables
 from oilcast.errors import OilcastError
 from oilcast.markets.periods import to_days
 from oilcast.params.series import SeriesParams

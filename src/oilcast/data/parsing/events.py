@@ -5,13 +5,21 @@ import re
 import numpy as np
 import pandas as pd
 
-from oilcast.data.parsing import labels
-from oilcast.data.parsing.cells import Row, Sheet, format_cell, get_cell, quote_cell, sample_rows, split_words
-from oilcast.data.parsing.dates import Month, is_date, parse_date
-from oilcast.data.parsing.labels import has_name
-from oilcast.data.parsing.partial_dates import join_date_columns
+from oilcast.data.parsing.files.sheets import Source, open_source, read_sheets
 from oilcast.data.parsing.records import read_date_column
-from oilcast.data.parsing.sheets import Source, open_source, read_sheets
+from oilcast.data.parsing.tables.partial_dates import join_date_columns
+from oilcast.data.parsing.values import labels
+from oilcast.data.parsing.values.cells import (
+    Row,
+    Sheet,
+    format_cell,
+    get_cell,
+    quote_cell,
+    sample_rows,
+    split_words,
+)
+from oilcast.data.parsing.values.dates import Month, is_date, parse_date
+from oilcast.data.parsing.values.labels import has_name
 from oilcast.errors import OilcastError
 from oilcast.params.series import SeriesParams
 

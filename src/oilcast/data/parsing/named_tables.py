@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oilcast.data.parsing.cells import Row, Sheet, format_cell, get_cell, list_filled_indices
-from oilcast.data.parsing.formats import read_bytes
-from oilcast.data.parsing.numbers import resolve_numbers
+from oilcast.data.parsing.files.formats import read_bytes
+from oilcast.data.parsing.files.sheets import read_sheets
 from oilcast.data.parsing.records import read_date_column
-from oilcast.data.parsing.sheets import read_sheets
+from oilcast.data.parsing.values.cells import Row, Sheet, format_cell, get_cell, list_filled_indices
+from oilcast.data.parsing.values.numbers import resolve_numbers
 from oilcast.errors import OilcastError
 
 type TableSource = Path | str | bytes | pd.DataFrame | Sequence[Mapping[str, Any]]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oilcast.data.parsing.times import FRIDAY, SATURDAY, SUNDAY
+from oilcast.data.parsing.values.times import FRIDAY, SATURDAY, SUNDAY
 from oilcast.errors import OilcastError
 from oilcast.markets.calendars import get_holidays
 from oilcast.markets.periods import DAY, get_period_end, get_weekday

@@ -6,8 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oilcast.data.parsing import labels
-from oilcast.data.parsing.cells import quote_cell
 from oilcast.data.parsing.columns import (
     Column,
     filter_requested_columns,
@@ -15,10 +13,12 @@ from oilcast.data.parsing.columns import (
     select_column,
     split_by_series,
 )
+from oilcast.data.parsing.files.sheets import Source, open_source
 from oilcast.data.parsing.observations import mask_filled_days, select_unique_rows
 from oilcast.data.parsing.records import Records, read_records
-from oilcast.data.parsing.sheets import Source, open_source
-from oilcast.data.parsing.tables import FileTables, read_tables
+from oilcast.data.parsing.tables.discovery import FileTables, read_tables
+from oilcast.data.parsing.values import labels
+from oilcast.data.parsing.values.cells import quote_cell
 from oilcast.data.parsing.vintages import read_long_vintages, read_wide_vintages
 from oilcast.errors import OilcastError
 from oilcast.notes import Note

@@ -7,13 +7,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oilcast.data.parsing import labels
-from oilcast.data.parsing.cells import Cells, Row, format_cell, get_cell, list_filled_indices, quote_cell
-from oilcast.data.parsing.dates import Month, Quarter, parse_date, resolve_dates
-from oilcast.data.parsing.labels import has_name
-from oilcast.data.parsing.layout import Table
-from oilcast.data.parsing.numbers import is_missing, is_number, parse_number, resolve_numbers
-from oilcast.data.parsing.times import Times, compute_session_offsets, count_daily_timestamps, parse_times
+from oilcast.data.parsing.tables.layout import Table
+from oilcast.data.parsing.values import labels
+from oilcast.data.parsing.values.cells import (
+    Cells,
+    Row,
+    format_cell,
+    get_cell,
+    list_filled_indices,
+    quote_cell,
+)
+from oilcast.data.parsing.values.dates import Month, Quarter, parse_date, resolve_dates
+from oilcast.data.parsing.values.labels import has_name
+from oilcast.data.parsing.values.numbers import is_missing, is_number, parse_number, resolve_numbers
+from oilcast.data.parsing.values.times import (
+    Times,
+    compute_session_offsets,
+    count_daily_timestamps,
+    parse_times,
+)
 from oilcast.errors import OilcastError
 from oilcast.markets.periods import get_period_end
 from oilcast.notes import Note

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from oilcast.data.parsing.columns import Column
-from oilcast.data.parsing.dates import Month, parse_date
 from oilcast.data.parsing.observations import select_unique_rows
 from oilcast.data.parsing.records import Records, find_vintage_index, read_date_column, read_records
-from oilcast.data.parsing.times import parse_times
+from oilcast.data.parsing.values.dates import Month, parse_date
+from oilcast.data.parsing.values.times import parse_times
 from oilcast.params.series import SeriesParams
 
 VINTAGE_LABEL = re.compile(r"(?P<name>.*?)[ _-]*(?P<date>(19|20)\d\d(-\d\d-\d\d|\d{4}))( 00:00:00)?")

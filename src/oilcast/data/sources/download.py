@@ -10,7 +10,7 @@ from typing import Protocol
 
 import httpx
 
-from oilcast.data.parsing.formats import check_size, detect_suffix
+from oilcast.data.parsing.files.formats import check_size, detect_suffix
 from oilcast.data.sources.retries import NotFoundError, RetryableDownloadError, call_with_retries
 from oilcast.data.sources.yahoo import download_closes
 from oilcast.errors import OilcastError

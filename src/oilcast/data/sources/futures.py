@@ -5,9 +5,9 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 
-from oilcast.data.parsing.contracts import MONTH_CODES
 from oilcast.data.parsing.curves import read_curve_table
 from oilcast.data.parsing.reader import parse_series
+from oilcast.data.parsing.values.contracts import MONTH_CODES
 from oilcast.data.sources.download import FetchContext, download_url
 from oilcast.data.sources.retries import NotFoundError
 from oilcast.errors import OilcastError

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from oilcast.data.parsing.formats import SUFFIXES
+from oilcast.data.parsing.files.formats import SUFFIXES
 from oilcast.errors import OilcastError
 from oilcast.params.base import NAME_PATTERN
 

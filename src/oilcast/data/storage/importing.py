@@ -8,9 +8,9 @@ from typing import Any
 
 from oilcast.data.parsing.curves import read_curve_table
 from oilcast.data.parsing.events import read_event_dates
+from oilcast.data.parsing.files.sheets import Source
 from oilcast.data.parsing.reader import ParsedSeries, parse_series
-from oilcast.data.parsing.sheets import Source
-from oilcast.data.parsing.tables import NoValueColumnError
+from oilcast.data.parsing.tables.discovery import NoValueColumnError
 from oilcast.data.storage.directory import NAME_RULE, get_curve_market, is_valid_name, list_input_files
 from oilcast.data.storage.entries import set_series_entry
 from oilcast.data.storage.merging import Mode

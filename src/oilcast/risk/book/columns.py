@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
-from oilcast.data.parsing.cells import format_cell, normalize_text, split_words
+from oilcast.data.parsing.values.cells import format_cell, normalize_text, split_words
 from oilcast.errors import OilcastError, suggest_name
 from oilcast.risk.book.fields import CHOICES, find_choice, index_spellings, merge_terms, parse_price_unit
 from oilcast.risk.book.position import RowError

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from oilcast.data.parsing.cells import format_cell, normalize_text, split_words
-from oilcast.data.parsing.contracts import parse_contracts
-from oilcast.data.parsing.dates import PART_INDICES, Month, Quarter, parse_date
+from oilcast.data.parsing.values.cells import format_cell, normalize_text, split_words
+from oilcast.data.parsing.values.contracts import parse_contracts
+from oilcast.data.parsing.values.dates import PART_INDICES, Month, Quarter, parse_date
 from oilcast.errors import OilcastError, suggest_name
 from oilcast.markets.periods import MONTH
 from oilcast.risk.book.position import INSTRUMENTS

@@ -6,7 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from oilcast.data.parsing.cells import (
+from oilcast.data.parsing.named_tables import NamedTable, TableSource, read_named_table
+from oilcast.data.parsing.values.cells import (
     Row,
     Sheet,
     format_cell,
@@ -14,8 +15,7 @@ from oilcast.data.parsing.cells import (
     normalize_text,
     quote_cell,
 )
-from oilcast.data.parsing.named_tables import NamedTable, TableSource, read_named_table
-from oilcast.data.parsing.numbers import GRAMMARS, is_missing, parse_number
+from oilcast.data.parsing.values.numbers import GRAMMARS, is_missing, parse_number
 from oilcast.errors import OilcastError, suggest_name
 from oilcast.notes import Note
 from oilcast.risk.book.columns import (

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from oilcast.data.parsing.cells import format_cell, normalize_text, quote_cell, strip_text_marker
-from oilcast.data.parsing.numbers import CURRENCY, parse_number
+from oilcast.data.parsing.values.cells import format_cell, normalize_text, quote_cell, strip_text_marker
+from oilcast.data.parsing.values.numbers import CURRENCY, parse_number
 from oilcast.errors import OilcastError
 from oilcast.risk.book import fields
 from oilcast.risk.book.columns import COLUMNS, PRICE_COLUMNS, Header

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from oilcast.data.parsing.cells import format_cell, split_words
 from oilcast.data.parsing.named_tables import NamedTable, TableSource, read_named_table
+from oilcast.data.parsing.values.cells import format_cell, split_words
 from oilcast.errors import OilcastError, suggest_name
 from oilcast.risk.book.fields import parse_market, parse_period, parse_price_unit
 from oilcast.risk.book.position import BookError, RowError

@@ -3,8 +3,9 @@
 import re
 from dataclasses import replace
 
-from oilcast.data.parsing import labels
-from oilcast.data.parsing.cells import (
+from oilcast.data.parsing.tables.layout import Table
+from oilcast.data.parsing.values import labels
+from oilcast.data.parsing.values.cells import (
     Row,
     Sheet,
     format_cell,
@@ -13,11 +14,10 @@ from oilcast.data.parsing.cells import (
     normalize_text,
     sample_rows,
 )
-from oilcast.data.parsing.dates import YEAR, Month, expand_year, is_date, parse_date
-from oilcast.data.parsing.labels import has_name
-from oilcast.data.parsing.layout import Table
-from oilcast.data.parsing.locales import get_month_number
-from oilcast.data.parsing.numbers import is_number
+from oilcast.data.parsing.values.dates import YEAR, Month, expand_year, is_date, parse_date
+from oilcast.data.parsing.values.labels import has_name
+from oilcast.data.parsing.values.locales import get_month_number
+from oilcast.data.parsing.values.numbers import is_number
 
 MAX_TITLE_ROWS = 40
 DAY_WITHOUT_YEAR = re.compile(r"(\d\d?)/(\d\d?)")

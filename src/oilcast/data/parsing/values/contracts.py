@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oilcast.data.parsing.cells import normalize_text
-from oilcast.data.parsing.dates import QUARTER, parse_date
-from oilcast.data.parsing.locales import get_month_number
+from oilcast.data.parsing.values.cells import normalize_text
+from oilcast.data.parsing.values.dates import QUARTER, parse_date
+from oilcast.data.parsing.values.locales import get_month_number
 
 MONTH_CODES = "fghjkmnquvxz"
 # Some roots end in a month code: BRN01 is the front month, not July 2001.

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from oilcast.data.parsing import formats
-from oilcast.data.parsing.cells import Sheet, sample_rows
-from oilcast.data.parsing.dates import MAX_YEAR, MIN_YEAR
-from oilcast.data.parsing.delimited import check_line_length
-from oilcast.data.parsing.numbers import has_thousands_point
-from oilcast.data.parsing.sheets import Content, read_parquet_table, translate_errors
+from oilcast.data.parsing.files import formats
+from oilcast.data.parsing.files.delimited import check_line_length
+from oilcast.data.parsing.files.sheets import Content, read_parquet_table, translate_errors
+from oilcast.data.parsing.values.cells import Sheet, sample_rows
+from oilcast.data.parsing.values.dates import MAX_YEAR, MIN_YEAR
+from oilcast.data.parsing.values.numbers import has_thousands_point
 
 CLEAN_CSV_START = re.compile(rb"[A-Za-z][ -~]*\r?\n\d{4}-\d\d-\d\d,")
 

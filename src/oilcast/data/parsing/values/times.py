@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from oilcast.data.parsing.cells import Cells, format_cell, normalize_text
-from oilcast.data.parsing.dates import SERIAL_DATE, TIME, parse_unix_time, split_compact_timestamp
+from oilcast.data.parsing.values.cells import Cells, format_cell, normalize_text
+from oilcast.data.parsing.values.dates import SERIAL_DATE, TIME, parse_unix_time, split_compact_timestamp
 from oilcast.markets.periods import get_period_end, get_weekday
 
 type Zone = Literal["utc", "west", "other"]  # west of UTC; east of it, or not given

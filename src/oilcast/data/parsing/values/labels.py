@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from oilcast.data.parsing.cells import split_words
+from oilcast.data.parsing.values.cells import split_words
 
 _DATE = "dates?|datum|data|fecha|dato|tarih|tanggal|ngay|pvm|дата|日期|日付|날짜|일자"
 DATE_NAME = f"((trade|trading|observation|price|business) ?)?({_DATE})"

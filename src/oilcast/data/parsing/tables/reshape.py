@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
 from typing import Any, Literal
 
-from oilcast.data.parsing import labels
-from oilcast.data.parsing.cells import (
+from oilcast.data.parsing.tables.partial_dates import MAX_TITLE_ROWS
+from oilcast.data.parsing.values import labels
+from oilcast.data.parsing.values.cells import (
     Row,
     Sheet,
     format_cell,
@@ -19,11 +20,17 @@ from oilcast.data.parsing.cells import (
     quote_cell,
     sample_rows,
 )
-from oilcast.data.parsing.dates import DATE_RANGE_SEPARATOR, YEAR, Month, is_date, parse_date, resolve_dates
-from oilcast.data.parsing.labels import has_name
-from oilcast.data.parsing.locales import get_month_number, get_weekday_number
-from oilcast.data.parsing.numbers import is_missing, is_number
-from oilcast.data.parsing.partial_dates import MAX_TITLE_ROWS
+from oilcast.data.parsing.values.dates import (
+    DATE_RANGE_SEPARATOR,
+    YEAR,
+    Month,
+    is_date,
+    parse_date,
+    resolve_dates,
+)
+from oilcast.data.parsing.values.labels import has_name
+from oilcast.data.parsing.values.locales import get_month_number, get_weekday_number
+from oilcast.data.parsing.values.numbers import is_missing, is_number
 from oilcast.errors import OilcastError
 
 type PartKind = Literal["date", "year", "month", "day", "weekday"]

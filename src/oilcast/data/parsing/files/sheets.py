@@ -12,11 +12,11 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 import pyarrow as pa
 
-from oilcast.data.parsing import formats
-from oilcast.data.parsing.cells import Sheet
-from oilcast.data.parsing.delimited import read_delimited
-from oilcast.data.parsing.documents import read_html, read_json, read_xml
-from oilcast.data.parsing.workbooks import read_workbook
+from oilcast.data.parsing.files import formats
+from oilcast.data.parsing.files.delimited import read_delimited
+from oilcast.data.parsing.files.documents import read_html, read_json, read_xml
+from oilcast.data.parsing.files.workbooks import read_workbook
+from oilcast.data.parsing.values.cells import Sheet
 from oilcast.errors import OilcastError
 
 AUXILIARY_MEMBER = re.compile(r"(.*/)?([._~]|read_?me|licen[cs]e|metadata)", re.I)

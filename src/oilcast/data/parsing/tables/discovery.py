@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oilcast.data.parsing import labels
-from oilcast.data.parsing.cells import Sheet, sample_rows
-from oilcast.data.parsing.dates import Month, is_date, parse_date
-from oilcast.data.parsing.layout import Table, find_tables
-from oilcast.data.parsing.numbers import is_number
-from oilcast.data.parsing.partial_dates import complete_dates, fill_dates_down
-from oilcast.data.parsing.reshape import unpivot_table
-from oilcast.data.parsing.sections import join_sections
-from oilcast.data.parsing.sheets import Content, read_sheets
-from oilcast.data.parsing.typed import read_typed_sheet
+from oilcast.data.parsing.files.sheets import Content, read_sheets
+from oilcast.data.parsing.files.typed import read_typed_sheet
+from oilcast.data.parsing.tables.layout import Table, find_tables
+from oilcast.data.parsing.tables.partial_dates import complete_dates, fill_dates_down
+from oilcast.data.parsing.tables.reshape import unpivot_table
+from oilcast.data.parsing.tables.sections import join_sections
+from oilcast.data.parsing.values import labels
+from oilcast.data.parsing.values.cells import Sheet, sample_rows
+from oilcast.data.parsing.values.dates import Month, is_date, parse_date
+from oilcast.data.parsing.values.numbers import is_number
 from oilcast.errors import OilcastError
 from oilcast.params.series import SeriesParams
 

@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from oilcast.data.parsing import labels
-from oilcast.data.parsing.cells import (
+from oilcast.data.parsing.values import labels
+from oilcast.data.parsing.values.cells import (
     Cells,
     Row,
     Sheet,
@@ -19,9 +19,9 @@ from oilcast.data.parsing.cells import (
     sample_rows,
     split_words,
 )
-from oilcast.data.parsing.dates import Month, ParsedDate, is_date, parse_date, parse_unix_time
-from oilcast.data.parsing.labels import has_name
-from oilcast.data.parsing.numbers import is_missing, is_number
+from oilcast.data.parsing.values.dates import Month, ParsedDate, is_date, parse_date, parse_unix_time
+from oilcast.data.parsing.values.labels import has_name
+from oilcast.data.parsing.values.numbers import is_missing, is_number
 from oilcast.errors import OilcastError
 
 MAX_SEARCHED_COLUMNS = 3000

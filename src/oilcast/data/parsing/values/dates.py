@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from oilcast.data.parsing.cells import Cells, normalize_text, quote_cell, strip_text_marker
-from oilcast.data.parsing.locales import get_month_number, get_weekday_number
+from oilcast.data.parsing.values.cells import Cells, normalize_text, quote_cell, strip_text_marker
+from oilcast.data.parsing.values.locales import get_month_number, get_weekday_number
 from oilcast.errors import OilcastError
 
 type DateParts = tuple[str, str, str]  # three numbers in an order that is not yet known

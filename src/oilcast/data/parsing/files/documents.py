@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from oilcast.data.parsing import formats
-from oilcast.data.parsing.cells import Row, Sheet, sample_rows
-from oilcast.data.parsing.dates import is_date, parse_unix_time
-from oilcast.data.parsing.delimited import decode_text
+from oilcast.data.parsing.files import formats
+from oilcast.data.parsing.files.delimited import decode_text
+from oilcast.data.parsing.values.cells import Row, Sheet, sample_rows
+from oilcast.data.parsing.values.dates import is_date, parse_unix_time
 from oilcast.errors import OilcastError
 
 type NodePath = tuple[str, ...]

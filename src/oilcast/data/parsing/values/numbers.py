@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oilcast.data.parsing.cells import (
+from oilcast.data.parsing.values.cells import (
     UNCALCULATED_FORMULA,
     Cells,
     normalize_text,

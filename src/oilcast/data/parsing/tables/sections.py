@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from oilcast.data.parsing.cells import Sheet, get_cell, split_words
-from oilcast.data.parsing.dates import resolve_dates
-from oilcast.data.parsing.layout import Table, find_tables
-from oilcast.data.parsing.locales import get_month_number
+from oilcast.data.parsing.tables.layout import Table, find_tables
+from oilcast.data.parsing.values.cells import Sheet, get_cell, split_words
+from oilcast.data.parsing.values.dates import resolve_dates
+from oilcast.data.parsing.values.locales import get_month_number
 from oilcast.errors import OilcastError
 
 MAX_GAP_DAYS = 21

@@ -6,9 +6,9 @@ import re
 from contextlib import suppress
 from itertools import islice
 
-from oilcast.data.parsing import formats
-from oilcast.data.parsing.cells import Row, Sheet, sample_rows
-from oilcast.data.parsing.dates import is_date
+from oilcast.data.parsing.files import formats
+from oilcast.data.parsing.values.cells import Row, Sheet, sample_rows
+from oilcast.data.parsing.values.dates import is_date
 from oilcast.errors import OilcastError
 
 SEPARATORS = "\t;|, "  # in order of preference

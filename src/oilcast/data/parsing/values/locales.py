@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import cache
 from typing import Literal
 
-from oilcast.data.parsing.cells import normalize_text
+from oilcast.data.parsing.values.cells import normalize_text
 
 type NameKind = Literal["months", "days"]
 

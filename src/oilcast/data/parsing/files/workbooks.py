@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from oilcast.data.parsing import formats
-from oilcast.data.parsing.cells import UNCALCULATED_FORMULA, Row, Sheet
+from oilcast.data.parsing.files import formats
+from oilcast.data.parsing.values.cells import UNCALCULATED_FORMULA, Row, Sheet
 
 # BIFF record types, and the tokens of =NA() with an optional "volatile" attribute.
 FORMULA, END_OF_SHEET, BOUND_SHEET, DIMENSIONS, BOOLEAN_OR_ERROR = 0x0006, 0x000A, 0x0085, 0x0200, 0x0205
