@@ -59,6 +59,13 @@ def test_user_error_prints_one_line(starter_workspace, run_main, command, cause)
     assert (status, stdout, stderr.count("\n")) == (1, "", 1)
 
 
+def test_compare_does_not_overwrite_an_input(tmp_path, run_main):
+    (tmp_path / "forecasts.csv").write_text("original")
+    status, _, stderr = run_main(tmp_path, "compare forecasts.csv --out forecasts.csv")
+    assert status == 1 and "would overwrite the input" in stderr
+    assert (tmp_path / "forecasts.csv").read_text() == "original"
+
+
 def test_backtest_needs_no_workspace_and_writes_only_its_table(starter_workspace, tmp_path):
     options = ["--model", "no_change", "--horizon", "1", "--start", "2019-01-01", "--out", "table.csv"]
     run_command(tmp_path, "oilcast", "backtest", "--data", starter_workspace / "data", *options)

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from oilcast.cli.options import Data, Format, Market, Sampling, create_date_option
-from oilcast.cli.output import Out, emit_table
+from oilcast.cli.output import Out, emit_table, protect_inputs
 from oilcast.runtime.console import print_note
 
 app = typer.Typer()
@@ -62,6 +62,7 @@ def compare(
     from oilcast.reporting.terminal import format_comparison, format_data_age
     from oilcast.services.compare import Selection, compare_models
 
+    protect_inputs(out, files or ())
     context, is_text = create_context(data), output_format == "table"
     horizons = horizon or ([1] if is_text and not files and not out else None)
     selection = Selection(market, sampling, horizons, start, end)
