@@ -5,12 +5,14 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from simulated import PARAMS
 from simulated_books import make_context, simulate_snapshot
 from simulated_requests import get_forwards, make_request
 
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
 from oilcast.markets.curves import Curve
+from oilcast.params.series import SeriesParams
 from oilcast.reporting.export import to_csv
 from oilcast.risk.book.reader import read_positions
 from oilcast.risk.hedging.basis import fit_basis
@@ -56,6 +58,20 @@ def test_trades_read_back_and_reproduce_the_budget():
     frontier = result.frontier
     assert frontier["es"][:-1].is_monotonic_decreasing
     assert frontier["es"][0] == pytest.approx(result.summary["es"][0], rel=1e-4)
+
+
+def test_trades_are_struck_at_the_latest_price_of_a_hedge_market_that_is_newer_than_the_book():
+    jet = simulate_snapshot()["jet"]
+    bunker = 42 * jet * np.where(jet.index > "2024-03-01", 1.1, 1)
+    series_params = {**PARAMS.series, "bunker": SeriesParams(role="market", unit="usd/bbl")}
+    context = make_context(
+        Snapshot({"jet": jet[:"2024-02-28"], "bunker": bunker.rename("bunker")}),
+        PARAMS.model_copy(update={"series": series_params}),
+    )
+    result = optimize_hedge(make_request(FUEL, context=context), hedge_markets=["bunker"])
+    assert result.origin == jet.index[-1].date()
+    assert result.table["strike"].tolist() == pytest.approx([bunker.iloc[-1]] * 6, abs=0.01)
+    assert result.summary["mean"][1] == pytest.approx(result.summary["mean"][0], rel=1e-4)
 
 
 def test_fitted_ratio_recovers_the_simulated_one():

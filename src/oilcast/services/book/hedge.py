@@ -52,6 +52,8 @@ def optimize_hedge(
 ) -> HedgeResult:
     """Trades are chosen at today's prices. Scenarios and shifts apply only to the reported figures."""
     policy = complete_policy(policy or Policy(), request)
+    # A hedge market may have newer prices than the book's, and trades must be struck and valued on one date.
+    request = replace(request, hedge_markets=hedge_markets or policy.markets)
     unshifted = replace(request, scenarios=(), shifts=()) if request.scenarios or request.shifts else request
     sampler, tradable, markets = prepare_hedge(unshifted, policy, hedge_markets, confidence, mean)
     problem = create_problem(sampler, tradable, markets, policy, confidence)

@@ -39,13 +39,15 @@ class BookRequest:
     shifts: Sequence[str] = ()
     model: str | type[Model] | None = None  # fitted on request, in place of the champions
     quotes: TableSource | None = None  # by default, the data directory's quotes file
+    hedge_markets: Sequence[str] = ()  # outside the book; their prices set the default date too
 
     @cached_property
     def state(self) -> MarketState:
-        """With the shifts, on `as_of` or else on the last date with a price of the book's markets."""
+        """With the shifts, on `as_of` or else on the last date with a price of one of the markets."""
         from oilcast.risk.valuation.shifts import parse_shifts
 
-        state = load_state(self.context, self.book.markets, self.as_of, self.currency, self.quotes)
+        markets = [*self.book.markets, *self.hedge_markets]
+        state = load_state(self.context, markets, self.as_of, self.currency, self.quotes)
         return state.with_shifts(parse_shifts(self.shifts))
 
     @cached_property
