@@ -30,6 +30,9 @@ from oilcast.runtime.workers import Relay
 DEFAULT_YEARS = 10
 WARM_UP_YEARS = 4  # earlier fits whose errors give a point model its distribution
 
+# Models with the same inputs share the hashes of a history's earlier years, which dominate a cached backtest.
+_partial_fingerprints: dict[tuple[object, ...], str] = {}
+
 
 def get_year(dates: Any) -> Any:
     return np.asarray(dates, dtype="datetime64[Y]").astype(int) + 1970
@@ -175,15 +178,17 @@ class WalkForward:
 
     def get_fit_key(self, year: int) -> str:
         code = hash_forecasting_code(), hash_model_libraries(self.model_spec.import_path)
-        return hash_values(
-            "fit", code, self.model_spec.id, self.steps, self.get_training_history(year).fingerprint
-        )
+        key = self.history.fingerprint, year, load_model_class(self.model_spec.import_path).uses_curve
+        if key not in _partial_fingerprints:
+            _partial_fingerprints[key] = self.get_training_history(year).fingerprint
+        return hash_values("fit", code, self.model_spec.id, self.steps, _partial_fingerprints[key])
 
     def get_forecast_key(self, year: int, targets: pd.DataFrame) -> str:
         """A hash of all that the means and quantiles of one year's targets depend on."""
-        known = self.history.truncate_after(get_cutoff(year + 1)).fingerprint
+        if (key := (self.history.fingerprint, year)) not in _partial_fingerprints:
+            _partial_fingerprints[key] = self.history.truncate_after(get_cutoff(year + 1)).fingerprint
         spans = targets[SPAN_COLUMNS].to_numpy().tobytes()
-        return hash_values("forecast", self.get_fit_key(year), known, spans)
+        return hash_values("forecast", self.get_fit_key(year), _partial_fingerprints[key], spans)
 
     def run_jobs[Result](self, jobs: Sequence[Callable[[], Result]], stage: str) -> Iterable[Result]:
         label = f"{self.model_spec.market} {self.model_spec.model}: {stage}"
