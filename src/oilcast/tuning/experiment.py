@@ -80,14 +80,12 @@ def _run_batch(config: dict[str, Any], objective_references: Sequence[Any], dire
             epochs.clear()
             report_time = time.monotonic()
 
-    def evaluate_trials() -> dict[int, Outcome]:
-        try:
-            objective = _load_objective(objective_references[batch.search_index])
-        except Exception as error:  # such as a library that this node lacks
-            return dict.fromkeys(batch.settings, Outcome("failed", error=describe_error(error)))
-        return run_trials(objective, batch.settings, report_epoch)
-
-    outcomes = evaluate_trials()
+    try:
+        objective = _load_objective(objective_references[batch.search_index])
+    except Exception as error:  # such as a library that this node lacks
+        outcomes = dict.fromkeys(batch.settings, Outcome("failed", error=describe_error(error)))
+    else:
+        outcomes = run_trials(objective, batch.settings, report_epoch)
     tune.report({"epochs": pickle.dumps(epochs), "outcomes": pickle.dumps(outcomes)})
 
 
@@ -105,18 +103,28 @@ class _ScheduleSearcher(Searcher):
         self.pending: set[str] = set()  # suggested, and not yet on a worker
         self.idle: dict[str, TuneTrial] = {}  # complete, and still holding a worker
         self.results: list[tuple[str, dict[str, Any]]] = []  # not yet recorded
-        self.is_blocked = False  # until the scheduler has released a worker for the last suggestion
+        self.released_count = 0  # of workers that were released, and whose next trial has not started
         self.is_finished = False
 
+    @property
+    def needs_worker(self) -> bool:
+        return len(self.pending) > self.released_count
+
+    def remove_pending(self, trial_id: str) -> bool:
+        """Call this when a trial starts or fails. Return whether it was pending."""
+        if was_pending := trial_id in self.pending:
+            self.pending.remove(trial_id)
+            self.released_count = max(0, self.released_count - 1)
+        return was_pending
+
     def suggest(self, trial_id: str) -> Any:
-        if self.is_blocked:
+        if self.idle and self.needs_worker:  # until the scheduler has released one for the last suggestion
             return None
         if (batch := self.schedule.take_batch()) is None:
             self.is_finished = not self.active
             return Searcher.FINISHED if self.is_finished else None
         self.active[trial_id] = batch
         self.pending.add(trial_id)
-        self.is_blocked = bool(self.idle)
         asha = self.schedule.journals[batch.search_index].sampler.tune.asha
         return {"batch": cloudpickle.dumps(batch), "asha": asha}
 
@@ -161,14 +169,11 @@ class _WorkerRetainingScheduler(FIFOScheduler):
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """Called in each step, after suggestions. Tune gives a released worker to a pending trial."""
         searcher = self.searcher
-        # Tune has no public state for a pending trial that already has a worker.
-        is_needed = bool(searcher.pending) and any(
-            trial.trial_id in searcher.pending and trial.temporary_state.ray_actor is None
-            for trial in tune_controller.get_live_trials()
-        )
-        for trial_id in list(searcher.idle)[: None if searcher.is_finished else int(is_needed)]:
-            tune_controller.stop_trial(searcher.idle.pop(trial_id))
-        searcher.is_blocked = False
+        while searcher.idle and (searcher.is_finished or searcher.needs_worker):
+            trial = searcher.idle.pop(next(iter(searcher.idle)))
+            if not trial.is_finished():  # or else Tune has found its worker dead
+                tune_controller.stop_trial(trial)
+                searcher.released_count += 1
 
 
 class _TrialRecorder(tune.Callback):
@@ -178,7 +183,7 @@ class _TrialRecorder(tune.Callback):
         self.searcher, self.schedule = searcher, searcher.schedule
 
     def on_trial_start(self, iteration: int, trials: list, trial: TuneTrial, **info: Any) -> None:
-        self.searcher.pending.discard(trial.trial_id)
+        self.searcher.remove_pending(trial.trial_id)
         self.schedule.record_start(self.searcher.active[trial.trial_id])
 
     def on_step_end(self, iteration: int, trials: list, **info: Any) -> None:
@@ -199,6 +204,5 @@ class _TrialRecorder(tune.Callback):
             elif trial.is_finished():
                 del searcher.active[trial.trial_id]
                 # A lost node can leave many dead idle workers, and a trial may be assigned to each in turn.
-                was_pending = trial.trial_id in searcher.pending
-                searcher.pending.discard(trial.trial_id)
+                was_pending = searcher.remove_pending(trial.trial_id)
                 schedule.record_worker_failure(batch, 1 / schedule.concurrency if was_pending else 1)
