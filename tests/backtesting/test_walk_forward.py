@@ -98,7 +98,7 @@ def test_a_random_walk_gets_its_known_ranges(model, random_walk):
 @pytest.mark.parametrize("model", ["garch", "ridge", "ensemble"])
 def test_a_process_pool_changes_no_forecast(model, monkeypatch):
     monkeypatch.setattr(executors, "MIN_PARALLEL_SECONDS", 0)
-    monkeypatch.setattr(executors, "_count_available_cores", lambda: 2)
+    monkeypatch.setattr(executors, "count_workers", lambda: 2)
     series, process_ids = simulate_oil_markets(1500), set()
 
     def run_and_record(jobs):

@@ -16,7 +16,7 @@ from oilcast.runtime.workers import Relay
 @pytest.fixture(autouse=True)
 def force_workers(monkeypatch):
     monkeypatch.setattr(executors, "MIN_PARALLEL_SECONDS", 0)
-    monkeypatch.setattr(executors, "_count_available_cores", lambda: 2)
+    monkeypatch.setattr(executors, "count_workers", lambda: 2)
 
 
 def test_relay_runs_in_the_driver_and_results_keep_their_order():

@@ -59,20 +59,18 @@ def audit_look_ahead(model_spec: ModelSpec, snapshot: Snapshot, dates: int = 3) 
         model_spec.series[model_spec.market].release not in (None, "same_day")
         and history.frequency == "daily"
     )
+    real_time_origins = None
     # In a year's first days no price of it is released, so the real-time forecast is another year's fit's.
     if is_delayed and cuts[-1] > year_dates[0] + 14 * DAY:
         cases.append((cuts[-1], UNRELEASED))
-    real_time_origins = origins[(origins <= cuts[-1]) & (origins > cuts[-1] - 14 * DAY)]
+        real_time_origins = origins[(origins <= cuts[-1]) & (origins > cuts[-1] - 14 * DAY)]
 
     snapshot = model_spec.select_inputs(snapshot)
-    run = partial(_forecast_from_files, model_spec, origins=origins, real_time_origins=None)
-    run_real_time = partial(
-        _forecast_from_files, model_spec, origins=origins, real_time_origins=real_time_origins
-    )
-    jobs = [partial(run_real_time if cases[-1][1] == UNRELEASED else run, snapshot)]
+    run = partial(_forecast_from_files, model_spec, origins)
+    jobs = [partial(run, snapshot, real_time_origins)]
     for cut, future in cases:
         perturbed = _perturb_future(snapshot, model_spec, cut, future)
-        jobs.append(partial(run_real_time if future == UNRELEASED else run, perturbed))
+        jobs.append(partial(run, perturbed, real_time_origins if future == UNRELEASED else None))
     original, *results = track_progress(
         run_parallel(jobs), f"{model_spec.market} {model_spec.model}: audit", len(jobs)
     )
@@ -89,12 +87,9 @@ def audit_look_ahead(model_spec: ModelSpec, snapshot: Snapshot, dates: int = 3) 
 def _compute_publication_dates(values: pd.Series, series_params: SeriesParams, is_market: bool) -> np.ndarray:
     """Computed independently of the alignment, which the audit tests."""
     period, dates = infer_period(values), to_days(values.index)
-    counts_from_date = (
-        period == "weekly" and not series_params.is_market and series_params.lag and not is_market
-    )
-    return (dates if counts_from_date else get_period_end(dates, period)) + (
-        0 if is_market else series_params.lag
-    ) * DAY
+    lag = 0 if is_market else series_params.lag
+    counts_from_date = period == "weekly" and lag and not series_params.is_market
+    return (dates if counts_from_date else get_period_end(dates, period)) + lag * DAY
 
 
 def _perturb_future(snapshot: Snapshot, model_spec: ModelSpec, cut: np.datetime64, future: str) -> Snapshot:
@@ -120,7 +115,7 @@ def _perturb_future(snapshot: Snapshot, model_spec: ModelSpec, cut: np.datetime6
 
 
 def _forecast_from_files(
-    model_spec: ModelSpec, snapshot: Snapshot, origins: np.ndarray, real_time_origins: np.ndarray | None
+    model_spec: ModelSpec, origins: np.ndarray, snapshot: Snapshot, real_time_origins: np.ndarray | None
 ) -> dict[str, pd.DataFrame]:
     # A model that opens data/ itself reads the altered files.
     with tempfile.TemporaryDirectory() as directory, chdir(directory):

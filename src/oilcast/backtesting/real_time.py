@@ -147,11 +147,9 @@ def _list_release_dates(snapshot: Snapshot, params: Params) -> np.ndarray:
 
 def _hash_inputs(walk: WalkForward, snapshot: Snapshot, params: Params, targets: pd.DataFrame) -> str:
     last_origin = to_days(targets["origin"]).max()
-    arrays = [
-        targets[["origin", "horizon", "first_step", "last_step"]].to_numpy("int64"),
-        _list_release_dates(snapshot, params),
-    ]
-    arrays[1] = arrays[1][arrays[1] <= last_origin]
+    release_dates = _list_release_dates(snapshot, params)
+    spans = targets[["origin", "horizon", "first_step", "last_step"]].to_numpy("int64")
+    arrays = [spans, release_dates[release_dates <= last_origin]]
     for values in snapshot.values():
         known = values[: str(last_origin)]
         arrays += [to_days(known.index), known.to_numpy()]

@@ -1,10 +1,9 @@
-"""What a backtest produces."""
+"""The samplings that the pipeline backtests, and the description of a backtest's fits."""
 
+from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
-import pandas as pd
-
-from oilcast.backtesting.walk_forward import WalkForward, get_year
+from oilcast.backtesting.walk_forward import WalkForward
 from oilcast.features.builder import list_samplings
 from oilcast.features.history import History
 from oilcast.params import Params
@@ -30,25 +29,23 @@ class BacktestDescription(TypedDict):
     fits: list[FitDescription]
 
 
-def run_pipeline_backtest(walk: WalkForward, params: Params) -> pd.DataFrame | None:
-    """The tasks and dates that params.yaml asks for; None if the market has none of those tasks."""
-    samplings = list_tasks(walk.history, params)
-    return walk.backtest(samplings, None, params.backtest.start, params.backtest.end) if samplings else None
-
-
-def list_tasks(history: History, params: Params) -> list[Sampling]:
+def list_backtest_samplings(history: History, params: Params) -> list[Sampling]:
     return [sampling for sampling in list_samplings(history) if sampling in params.backtest.samplings]
 
 
-def describe_fits(walk: WalkForward, table: pd.DataFrame) -> BacktestDescription:
-    fits = []
-    for year in sorted(set(get_year(table["origin"]).tolist())):
+def describe_fits(
+    walk: WalkForward, years: Iterable[int], known_fits: Mapping[str, FitDescription]
+) -> BacktestDescription:
+    """Loads only the fits whose keys `known_fits` lacks."""
+    fits: list[FitDescription] = []
+    for year in years:
+        if (key := walk.get_fit_key(year)) in known_fits:
+            fits.append({**known_fits[key], "year": year})
+            continue
         fit = walk.load_fit(year)
-        key, model = walk.get_fit_key(year), fit.model
+        curves, importance = fit.model.curves, fit.model.importance
         fits.append(
-            FitDescription(
-                year=year, key=key, drivers=fit.drivers, curves=model.curves, importance=model.importance
-            )
+            FitDescription(year=year, key=key, drivers=fit.drivers, curves=curves, importance=importance)
         )
     return {
         "recipe": walk.model_spec.model_dump(mode="json"),

@@ -3,14 +3,13 @@
 import shutil
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
 
 from oilcast.backtesting.outputs import Outputs, encode_table, get_best_settings, read_tables
-from oilcast.backtesting.results import BacktestDescription, FitDescription, describe_fits, list_tasks
+from oilcast.backtesting.results import FitDescription, describe_fits, list_backtest_samplings
 from oilcast.backtesting.walk_forward import WalkForward, get_year
 from oilcast.context import Context
 from oilcast.errors import FitError
@@ -25,20 +24,6 @@ from oilcast.tracking.store import Store
 from oilcast.tuning.executor import open_model_executor
 
 OUTCOME_COLUMNS = ["origin", "target", "horizon", "last", "actual"]
-
-
-@dataclass(frozen=True)
-class YearTable:
-    """The rows of one market and year of origin. The file's Parquet metadata holds both keys."""
-
-    path: Path
-    targets: pd.DataFrame
-    forecast_key: str
-
-    @property
-    def keys(self) -> dict[str, str]:
-        columns = (self.targets[name].to_numpy().tobytes() for name in OUTCOME_COLUMNS)
-        return {"forecast_key": self.forecast_key, "outcome_key": hash_values(*columns)}
 
 
 def save_backtests(context: Context, *models: str) -> None:
@@ -63,7 +48,7 @@ def _save_model_backtests(
     descriptions, file_names = {}, {"fits.json"}
     with open_model_executor(model, params) as executor:
         for market, history in histories.items():
-            if not (samplings := list_tasks(history, params)):
+            if not (samplings := list_backtest_samplings(history, params)):
                 continue
             settings = get_best_settings(outputs, model, market)
             model_spec = ModelSpec.from_params(
@@ -73,51 +58,38 @@ def _save_model_backtests(
             try:
                 targets = walk.list_targets(samplings, None, params.backtest.start, params.backtest.end)
                 with track_training(store, walk):
-                    tables = _update_tables(walk, targets, directory)
-                description = _describe_fits(walk, tables, previous_fits)
+                    paths = _update_tables(walk, targets, directory)
+                description = describe_fits(walk, paths, previous_fits)
             except FitError as error:
                 print_note(f"FAILED, and not scored: {error}")
-                tables = {}
+                paths = {}
                 description = {"recipe": model_spec.model_dump(mode="json"), "error": str(error), "fits": []}
-            if any(walk.get_fit_key(year) not in previous_fits for year in tables):
+            if any(walk.get_fit_key(year) not in previous_fits for year in paths):
                 outputs.write_backtest_duration(model, market, time.perf_counter() - start_time)
             descriptions[market] = description
-            file_names |= {table.path.name for table in tables.values()}
+            file_names |= {path.name for path in paths.values()}
     write_json(directory / "fits.json", descriptions)
     remove_entries_except(directory, file_names)
 
 
-def _update_tables(walk: WalkForward, targets: pd.DataFrame, directory: Path) -> dict[int, YearTable]:
-    tables, outdated_years = {}, []
-    years = get_year(targets["origin"])
+def _update_tables(walk: WalkForward, targets: pd.DataFrame, directory: Path) -> dict[int, Path]:
+    """Return the file of each year of origin. Its Parquet metadata holds the keys of its content."""
+    paths, outdated_keys, years = {}, {}, get_year(targets["origin"])
     for year in sorted(set(years.tolist())):
-        rows, path = targets[years == year], directory / f"{walk.model_spec.market}-{year}.parquet"
-        tables[year] = table = YearTable(path, rows, walk.get_forecast_key(year, rows))
-        stored_keys = _read_keys(path)
-        if stored_keys.get("forecast_key") != table.forecast_key:
-            outdated_years.append(year)
-        elif stored_keys != table.keys:  # the same forecasts, with outcomes that have arrived since
+        paths[year] = path = directory / f"{walk.model_spec.market}-{year}.parquet"
+        rows, stored_keys = targets[years == year], _read_keys(path)
+        outcomes = (rows[name].to_numpy().tobytes() for name in OUTCOME_COLUMNS)
+        keys = {"forecast_key": walk.get_forecast_key(year, rows), "outcome_key": hash_values(*outcomes)}
+        if stored_keys.get("forecast_key") != keys["forecast_key"]:
+            outdated_keys[year] = keys
+        elif stored_keys != keys:  # the same forecasts, with outcomes that have arrived since
             values = read_tables([path])[["mean", *QUANTILE_COLUMNS]].to_numpy()
-            write_atomic(path, encode_table(build_forecast_table(walk.model_spec, rows, values), table.keys))
-    if outdated_years:
-        outdated_targets = pd.concat([tables[year].targets for year in outdated_years], ignore_index=True)
-        forecasts = walk.forecast(outdated_targets)
-        for year in outdated_years:
-            rows = forecasts[get_year(forecasts["origin"]) == year]
-            write_atomic(tables[year].path, encode_table(rows, tables[year].keys))
-    return tables
-
-
-def _describe_fits(
-    walk: WalkForward, tables: dict[int, YearTable], previous_fits: dict[str, FitDescription]
-) -> BacktestDescription:
-    """Loads only the fits that the previous fits.json does not describe."""
-    keys = {year: walk.get_fit_key(year) for year in tables}
-    new_rows = [table.targets.head(0 if keys[year] in previous_fits else 1) for year, table in tables.items()]
-    description = describe_fits(walk, pd.concat(new_rows))
-    fits = previous_fits | {fit["key"]: fit for fit in description["fits"]}
-    description["fits"] = [{**fits[key], "year": year} for year, key in keys.items()]
-    return description
+            write_atomic(path, encode_table(build_forecast_table(walk.model_spec, rows, values), keys))
+    if outdated_keys:
+        forecasts = walk.forecast(pd.concat([targets[years == year] for year in outdated_keys]))
+        for year, keys in outdated_keys.items():
+            write_atomic(paths[year], encode_table(forecasts[get_year(forecasts["origin"]) == year], keys))
+    return paths
 
 
 def _read_previous_fits(directory: Path) -> dict[str, FitDescription]:

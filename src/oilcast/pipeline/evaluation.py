@@ -39,11 +39,8 @@ def save_comparison(context: Context) -> None:
         )
     board, skill, calibration = map(concatenate_tables, (boards, skills, calibrations))
     if skill.empty:
-        failures = [
-            line
-            for market in outputs.list_markets()
-            for line in list_fit_failures(outputs.read_fits(), market)
-        ]
+        fits = outputs.read_fits()
+        failures = [line for market in outputs.list_markets() for line in list_fit_failures(fits, market)]
         advice = failures[0] if failures else "Change backtest.start in params.yaml."
         raise OilcastError(f"No benchmark has a forecast with a known outcome. {advice}")
     metrics: dict[str, Any] = {}

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Literal
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from oilcast.backtesting.outputs import Outputs, encode_table, get_best_settings
 from oilcast.backtesting.results import BacktestDescription, describe_fits
-from oilcast.backtesting.walk_forward import WalkForward
+from oilcast.backtesting.walk_forward import WalkForward, get_year
 from oilcast.context import Context
 from oilcast.evaluation.run_metrics import compute_run_metrics
 from oilcast.forecasting.cache import Cache
@@ -35,12 +35,7 @@ class PipelineBacktest:
 
     model_spec: ModelSpec
     metadata: BacktestDescription
-    key: str  # identifies the run
-    run_id: str = ""
-
-    @property
-    def error(self) -> str | None:
-        return self.metadata["error"]
+    run_id: str
 
     def is_result_of(self, walk: WalkForward) -> bool:
         """Whether the stored table is the one that `walk` would compute."""
@@ -64,7 +59,7 @@ def publish_runs(context: Context, store: Store | None = None) -> list[PipelineB
     for metadata in sorted(entries, key=lambda entry: str(entry["recipe"]["market"])):
         fit_keys = [fit["key"] for fit in metadata["fits"]]
         key = hash_values(metadata["recipe"], fit_keys, context.params.backtest.model_dump(mode="json"))
-        backtest = PipelineBacktest(model_spec := ModelSpec.model_validate(metadata["recipe"]), metadata, key)
+        model_spec = ModelSpec.model_validate(metadata["recipe"])
         market, model = model_spec.market, model_spec.model
         if not (run_id := store.find_completed_run_id(market, key)):
             tags = {
@@ -72,12 +67,13 @@ def publish_runs(context: Context, store: Store | None = None) -> list[PipelineB
                 "tuned": str(bool(get_best_settings(outputs, model, market))).lower(),
                 INPUTS_TAG: get_inputs_run_id(),
             }
-            files = {f"forecasts/{file.name}": file for file in outputs.list_backtest_files(market, model)}
-            run = BacktestRun(model_spec, model_spec.narrow_history(read_history(market)), key, tags, files)
-            run = replace(run, duration_seconds=outputs.read_backtest_duration(model, market))
+            history = model_spec.narrow_history(read_history(market))
+            run = BacktestRun(model_spec, history, key, tags, outputs.read_backtest_duration(model, market))
+            for file in outputs.list_backtest_files(market, model):
+                run.files[f"forecasts/{file.name}"] = file
             table = outputs.read_backtests(market, model)
             run_id = _log_run(store, run, metadata, table, read_benchmarks(market))
-        backtests.append(replace(backtest, run_id=run_id))
+        backtests.append(PipelineBacktest(model_spec, metadata, run_id))
     return backtests
 
 
@@ -85,8 +81,8 @@ def publish_backtest(
     context: Context,
     walk: WalkForward,
     table: pd.DataFrame,
-    *,
     purpose: Literal["asked", "champion"] = "asked",
+    *,
     duration_seconds: float | None = None,
     tags: Mapping[str, str] | None = None,
 ) -> str:
@@ -100,9 +96,10 @@ def publish_backtest(
         benchmarks = _read_benchmarks(Outputs(workspace), model_spec.market)
     else:
         tags |= {"data_hash": walk.history.fingerprint, "data_dvc": ""}
-    run = BacktestRun(model_spec, walk.history, key, tags, {"forecasts/forecasts.parquet": content})
-    run = replace(run, duration_seconds=duration_seconds)
-    return _log_run(store, run, describe_fits(walk, table), table, benchmarks)
+    run = BacktestRun(model_spec, walk.history, key, tags, duration_seconds)
+    run.files["forecasts/forecasts.parquet"] = content
+    years = sorted(set(get_year(table["origin"]).tolist()))
+    return _log_run(store, run, describe_fits(walk, years, {}), table, benchmarks)
 
 
 def _read_benchmarks(outputs: Outputs, market: str) -> dict[str, pd.DataFrame]:
@@ -120,20 +117,19 @@ def _log_run(
 ) -> str:
     """Add the description, the scores and the charts to `run`, and write it."""
     model_spec = run.model_spec
-    files = {**run.files, "fits.json": json.dumps(metadata, indent=1, default=str)}
+    run.files["fits.json"] = json.dumps(metadata, indent=1, default=str)
     if error := metadata["error"]:
         description = f"The backtest of {model_spec.model} on {model_spec.market} failed: {error}"
-        tags = {**run.tags, "error": error, DESCRIPTION_TAG: description}
-        return log_backtest_run(store, replace(run, tags=tags, files=files))
-    files[PLOTS_FILE] = render_run_plots(
+        run.tags |= {"error": error, DESCRIPTION_TAG: description}
+        return log_backtest_run(store, run)
+    run.files[PLOTS_FILE] = render_run_plots(
         model_spec, table, benchmarks.get("garch"), Cache(store.workspace.cache)
     )
-    metrics = compute_run_metrics(table, benchmarks) | rename_curves(metadata["fits"][-1]["curves"])
-    description = (
+    run.metrics = compute_run_metrics(table, benchmarks) | rename_curves(metadata["fits"][-1]["curves"])
+    run.tags[DESCRIPTION_TAG] = (
         f"Walk-forward backtest of {model_spec.model} on {model_spec.market}, refitted each January, "
         f"with origins from {table['origin'].min():%Y-%m-%d} to {table['origin'].max():%Y-%m-%d}. "
         "Metrics are named `SAMPLING/hHORIZON/SCORE`. `crps_skill_garch` is 1 minus the ratio of the CRPS to "
         f"that of garch, so a positive value is better. Under Artifacts, {PLOTS_FILE} has its charts."
     )
-    tags = {**run.tags, DESCRIPTION_TAG: description}
-    return log_backtest_run(store, replace(run, tags=tags, files=files, metrics=metrics))
+    return log_backtest_run(store, run)

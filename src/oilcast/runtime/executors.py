@@ -29,7 +29,7 @@ def run_parallel(jobs: Sequence[Job]) -> Iterator[Any]:
     first, rest = jobs[0](), jobs[1:]
     is_worth_forking = (time.perf_counter() - started) * len(rest) > MIN_PARALLEL_SECONDS
     yield first
-    worker_count = min(len(rest), _count_available_cores()) if is_worth_forking else 1
+    worker_count = min(len(rest), count_workers()) if is_worth_forking else 1
     yield from _run_forked(rest, worker_count) if worker_count > 1 else run_serially(rest)
 
 
@@ -48,6 +48,11 @@ def can_fork() -> bool:
     return sys.platform == "linux" and not _is_worker()
 
 
+def count_workers() -> int:
+    """Return the number of processes that may run jobs at once."""
+    return count_threads() if can_fork() else 1
+
+
 def has_started_cuda() -> bool:
     return "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
 
@@ -55,10 +60,6 @@ def has_started_cuda() -> bool:
 def _is_worker() -> bool:
     is_nested = multiprocessing.parent_process() or threading.current_thread() is not threading.main_thread()
     return bool(is_nested or _is_cluster_worker)
-
-
-def _count_available_cores() -> int:
-    return count_threads() if can_fork() else 1
 
 
 def _run_forked(jobs: Sequence[Job], worker_count: int) -> Iterator[Any]:

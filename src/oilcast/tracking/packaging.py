@@ -4,15 +4,13 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from oilcast.forecasting.artifact import FORMAT, MANIFEST, ModelArtifact, read_verified_files
 from oilcast.forecasting.request import build_request_rows
 from oilcast.models.catalog import find_user_code, list_requirements
 from oilcast.runtime.files import hash_values, link_file, write_atomic, write_json
-from oilcast.runtime.fingerprint import PACKAGE_DIRECTORY
+from oilcast.runtime.fingerprint import PACKAGE_DIRECTORY, get_library_version
 from oilcast.tracking.replies import build_signature
 
 ARTIFACT_PATH = "artifacts/bundle"
@@ -61,8 +59,5 @@ def copy_model(source: Path, directory: Path, artifact: ModelArtifact) -> None:
 
 def _list_exact_requirements(distributions: Iterable[str]) -> list[str]:
     """Requirements for those that are installed. A local version label such as +cpu cannot be installed."""
-    requirements = []
-    for name in sorted(distributions):
-        with suppress(PackageNotFoundError):
-            requirements.append(f"{name}=={version(name).partition('+')[0]}")
-    return requirements
+    versions = {name: get_library_version(name) for name in sorted(distributions)}
+    return [f"{name}=={version.partition('+')[0]}" for name, version in versions.items() if version]

@@ -5,14 +5,10 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from importlib import import_module
 
-from oilcast.runtime.executors import can_fork, count_threads
+from oilcast.runtime.executors import can_fork, count_workers
 from oilcast.runtime.workers import Relay, WorkerPool
 from oilcast.tuning.schedule import Batch, Schedule
 from oilcast.tuning.trials import Objective, Outcome, run_trials
-
-
-def count_local_workers() -> int:
-    return count_threads() if can_fork() else 1
 
 
 def run_locally(objectives: Sequence[Objective], schedule: Schedule) -> None:
@@ -27,7 +23,7 @@ def run_locally(objectives: Sequence[Objective], schedule: Schedule) -> None:
             schedule.record_start(batch)
             schedule.record_outcomes(batch, run_batch(batch))
         return
-    with WorkerPool(run_batch, count_local_workers()) as pool:
+    with WorkerPool(run_batch, count_workers()) as pool:
         while True:
             while pool.has_capacity and (batch := schedule.take_batch()):
                 pool.submit_task(batch)

@@ -14,11 +14,12 @@ from oilcast.backtesting.sweeps import Settings, Sweep, SweepListener, Trial
 from oilcast.forecasting.cache import Cache
 from oilcast.params.tuning import Space, TuneParams
 from oilcast.runtime.console import print_note
+from oilcast.runtime.executors import count_workers
 from oilcast.runtime.files import hash_path, hash_values
 from oilcast.tuning import sampling, space
 from oilcast.tuning.cluster import Cluster
 from oilcast.tuning.journal import Journal
-from oilcast.tuning.local import count_local_workers, import_modules, run_locally
+from oilcast.tuning.local import import_modules, run_locally
 from oilcast.tuning.schedule import Schedule
 from oilcast.tuning.trials import Objective
 
@@ -81,22 +82,20 @@ def run_sweeps(
 ) -> list[Sweep]:
     """Run the trials that are not cached: on Ray Tune, or without `cluster` on forks of this process."""
     journals, unfinished = [search.load_journal() for search in searches], _list_unfinished(searches)
-    objectives = [search.objective for search in searches]
-
-    def create_schedule(worker_count: int) -> Schedule:
-        sizes = [
+    if unfinished:
+        resources, worker_count = _plan_workers(unfinished, cluster) if cluster else ({}, count_workers())
+        batch_sizes = [
             math.ceil(search.tune.parallel / worker_count) if search.is_batched else 1 for search in searches
         ]
-        return Schedule(journals, sizes, listeners)
+        objectives = [search.objective for search in searches]
+        schedule = Schedule(journals, batch_sizes, listeners)
+        if cluster:
+            from oilcast.tuning.experiment import run_experiment
 
-    if unfinished and cluster:
-        resources, worker_count = _plan_workers(unfinished, cluster)
-        from oilcast.tuning.experiment import run_experiment
-
-        run_experiment(objectives, create_schedule(worker_count), resources)
-    elif unfinished:
-        import_modules(name for search in unfinished for name in search.imports)
-        run_locally(objectives, create_schedule(count_local_workers()))
+            run_experiment(objectives, schedule, resources)
+        else:
+            import_modules(name for search in unfinished for name in search.imports)
+            run_locally(objectives, schedule)
     return list(map(_summarize_journal, journals))
 
 

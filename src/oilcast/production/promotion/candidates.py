@@ -9,7 +9,6 @@ import pandas as pd
 
 from oilcast.backtesting.audit import audit_look_ahead
 from oilcast.backtesting.outputs import Outputs
-from oilcast.backtesting.results import run_pipeline_backtest
 from oilcast.backtesting.walk_forward import WalkForward, get_year
 from oilcast.context import Context
 from oilcast.errors import FitError, OilcastError
@@ -28,6 +27,8 @@ from oilcast.production.promotion.plan import (
     FitStatus,
     MarketState,
     Plan,
+    get_market_champion,
+    list_challengers,
 )
 from oilcast.production.publishing import PipelineBacktest, publish_backtest
 from oilcast.runtime.files import hash_values
@@ -57,16 +58,19 @@ class CandidateSet:
     ) -> None:
         """Without the pipeline's `backtests` there are no candidates, and champions can only be refitted."""
         self.context, self.registry, self.market = context, registry, market
-        self.outputs = Outputs(context.require_workspace())
+        self.outputs = Outputs(registry.store.workspace)
         self.has_backtests = backtests is not None
         self.backtests = {
             backtest.model_spec.id: backtest
             for backtest in backtests or ()
-            if backtest.model_spec.market == market and not backtest.error
+            if backtest.model_spec.market == market and not backtest.metadata["error"]
         }
-        self.specs = {spec_id: backtest.model_spec for spec_id, backtest in self.backtests.items()}
+        self.model_specs = {spec_id: backtest.model_spec for spec_id, backtest in self.backtests.items()}
+        self.candidates = {
+            model_spec.model: Candidate(model_spec.model, spec_id)
+            for spec_id, model_spec in self.model_specs.items()
+        }
         self.year = context.snapshot[market].index[-1].year
-        self._run_ids = {spec_id: backtest.run_id for spec_id, backtest in self.backtests.items()}
         self._walks: dict[str, WalkForward] = {}
         self._tables: dict[str, pd.DataFrame] = {}
 
@@ -85,11 +89,13 @@ class CandidateSet:
 
     def list_curve_models(self, incumbent: Candidate) -> list[str]:
         """The candidates that follow a current curve, and INCUMBENT if it does."""
-        specs = {backtest.model_spec.model: backtest.model_spec for backtest in self.backtests.values()}
-        specs[INCUMBENT] = self.specs[incumbent.spec_id]
-        # The class of a frozen champion has been edited or deleted, so the default is assumed.
-        names = [name for name, spec in specs.items() if not spec.is_current or spec.depends_on_curve]
-        return names if self.has_current_curve else []
+        names = []
+        for name, candidate in (self.candidates | {INCUMBENT: incumbent}).items():
+            model_spec = self.model_specs[candidate.spec_id]
+            # The class of a frozen champion has been edited or deleted, so the default is assumed.
+            if self.has_current_curve and (not model_spec.is_current or model_spec.depends_on_curve):
+                names.append(name)
+        return names
 
     def read_state(self) -> MarketState:
         stored_models, params = self.registry.list_models(), self.context.params
@@ -104,37 +110,38 @@ class CandidateSet:
             for sampling, model in models.items()
             if model.champion
         }
-        candidates = {}
-        for spec_id, backtest in self.backtests.items():
+        for backtest in self.backtests.values():
             if not backtest.model_spec.is_current:
                 raise OilcastError(
                     f"The code or series of {backtest.model_spec.model} changed since the backtests. "
                     "Run `dvc repro`."
                 )
-            candidates[backtest.model_spec.model] = Candidate(backtest.model_spec.model, spec_id)
-        benchmark = candidates.get("garch") or candidates.get("no_change")
+        benchmark = self.candidates.get("garch") or self.candidates.get("no_change")
         statuses = [check.status for check in checks.values()]
         if not self.has_backtests and (len(checks) < len(models) or FitStatus.INVALID in statuses):
-            spec = ModelSpec.from_params("garch", self.market, self.context.snapshot, params)
-            self.specs[spec.id], benchmark = spec, Candidate("garch", spec.id)
+            model_spec = ModelSpec.from_params("garch", self.market, self.context.snapshot, params)
+            self.model_specs[model_spec.id], benchmark = model_spec, Candidate("garch", model_spec.id)
         settings = params.model_dump(mode="json", include={"gate", "backtest"})
         # The first curve causes a gate run. Without one the key is that of earlier releases.
         evaluation_key = hash_values(
             self.year, settings | ({"curve": True} if self.has_current_curve else {})
         )
-        return MarketState(self.market, models, checks, benchmark, list(candidates.values()), evaluation_key)
+        return MarketState(
+            self.market, models, checks, benchmark, list(self.candidates.values()), evaluation_key
+        )
 
-    def get_table(self, candidate: Candidate, champion: Version | None = None) -> pd.DataFrame:
-        """The backtest on the present data. If it cannot be run, the one that `champion`'s run stores."""
-        spec_id = candidate.spec_id
-        if spec_id not in self._tables:
-            try:
-                self._tables[spec_id] = self._run_backtest(spec_id)
-            except FitError:
-                if champion is None:
-                    raise
-                self._tables[spec_id] = load_run_table(self.registry.store, champion.run_id)
-        return self._tables[spec_id]
+    def get_gate_tables(self, state: MarketState, incumbent: Candidate) -> dict[str, pd.DataFrame]:
+        """The backtest of INCUMBENT, and those of the challengers by model name."""
+        try:
+            table = self._get_table(incumbent.spec_id)
+        except FitError:
+            if (champion := get_market_champion(state)) is None:
+                raise
+            table = load_run_table(self.registry.store, champion.run_id)
+        challengers = {
+            candidate.model: self._get_table(candidate.spec_id) for candidate in list_challengers(state)
+        }
+        return {INCUMBENT: table, **challengers}
 
     def release_tables(self, plan: Plan) -> None:
         """Free the backtests that `plan` does not need, so that memory does not grow with each market's."""
@@ -142,11 +149,9 @@ class CandidateSet:
         self._tables = {key: table for key, table in self._tables.items() if key in spec_ids}
 
     def find_audit_failure(self, model: str) -> str | None:
-        spec = next(
-            backtest.model_spec for backtest in self.backtests.values() if backtest.model_spec.model == model
-        )
+        model_spec = self.model_specs[self.candidates[model].spec_id]
         try:
-            probes = audit_look_ahead(spec, self.context.snapshot, dates=1)
+            probes = audit_look_ahead(model_spec, self.context.snapshot, dates=1)
             return next((str(probe) for probe in probes if probe.moved), None)
         except FitError as error:
             return str(error)
@@ -158,16 +163,14 @@ class CandidateSet:
     def build_version(self, update: AliasUpdate) -> NewVersion:
         """A refit inherits what it would otherwise need a backtest for."""
         spec_id, predecessor, params = update.candidate.spec_id, update.predecessor, self.context.params
-        walk = self._get_walk(spec_id)
-        if predecessor and spec_id not in self.backtests:
+        walk, backtest = self._get_walk(spec_id), self.backtests.get(spec_id)
+        if predecessor and not backtest:
             calibrated, coverage, run_id = predecessor.calibrated, predecessor.coverage, predecessor.run_id
         else:
-            table = self.get_table(update.candidate)
+            table = self._get_table(spec_id)
             coverage = compute_coverage(table, update.sampling, params.gate)
             calibrated = not list_coverage_failures(coverage, params.gate)
-            if spec_id not in self._run_ids:
-                self._run_ids[spec_id] = publish_backtest(self.context, walk, table, purpose="champion")
-            run_id = self._run_ids[spec_id]
+            run_id = backtest.run_id if backtest else publish_backtest(self.context, walk, table, "champion")
         year = _get_last_year(walk)
         tags = build_version_tags(
             walk.model_spec,
@@ -189,7 +192,7 @@ class CandidateSet:
             for driver in manifest["drivers"] if manifest else ():
                 if self.context.snapshot.is_mistimed(driver, self.market):
                     raise OilcastError(f"its driver {driver} looks misdated, which invalidates its backtest.")
-            self.specs.setdefault(champion.spec_id, champion.model_spec)
+            self.model_specs.setdefault(champion.spec_id, champion.model_spec)
             if champion.fit_key == self.get_fit_key(champion.spec_id) and is_intact:
                 return ChampionCheck(FitStatus.CURRENT)
             walk = self._get_walk(champion.spec_id)
@@ -203,22 +206,25 @@ class CandidateSet:
 
     def _get_walk(self, spec_id: str) -> WalkForward:
         if spec_id not in self._walks:
-            spec = self.specs[spec_id].with_sources(self.context.params)
-            if not spec.is_current:
-                raise FitError(f"the code of {spec.import_path} changed after it was registered.")
+            model_spec = self.model_specs[spec_id].with_sources(self.context.params)
+            if not model_spec.is_current:
+                raise FitError(f"the code of {model_spec.import_path} changed after it was registered.")
             self._walks[spec_id] = WalkForward(
-                spec, spec.build_history(self.context.snapshot), self.context.cache
+                model_spec, model_spec.build_history(self.context.snapshot), self.context.cache
             )
         return self._walks[spec_id]
 
-    def _run_backtest(self, spec_id: str) -> pd.DataFrame:
-        walk, backtest = self._get_walk(spec_id), self.backtests.get(spec_id)
-        # `oilcast update` adds data without running the pipeline, so its outputs can be out of date.
-        if backtest and backtest.is_result_of(walk):
-            return self.outputs.read_backtests(self.market, backtest.model_spec.model)
-        table = run_pipeline_backtest(walk, self.context.params)
-        assert table is not None  # the market has a sampling
-        return table
+    def _get_table(self, spec_id: str) -> pd.DataFrame:
+        """The backtest on the present data."""
+        if spec_id not in self._tables:
+            walk, backtest = self._get_walk(spec_id), self.backtests.get(spec_id)
+            # `oilcast update` adds data without running the pipeline, so its outputs can be out of date.
+            if backtest and backtest.is_result_of(walk):
+                self._tables[spec_id] = self.outputs.read_backtests(self.market, backtest.model_spec.model)
+            else:
+                params = self.context.params.backtest
+                self._tables[spec_id] = walk.backtest(self.samplings, None, params.start, params.end)
+        return self._tables[spec_id]
 
     def _get_tuning_cutoff(self, spec_id: str) -> dt.date | None:
         for champion in self.registry.list_champions():
@@ -226,7 +232,7 @@ class CandidateSet:
                 return champion.tuned_until
         if spec_id not in self.backtests:
             return None
-        sweep = self.outputs.read_sweeps().get(self.specs[spec_id].model, {}).get(self.market)
+        sweep = self.outputs.read_sweeps().get(self.model_specs[spec_id].model, {}).get(self.market)
         return dt.date(max(sweep.folds), 12, 31) if sweep and sweep.is_tuned else None
 
 
@@ -238,8 +244,8 @@ def read_manifest(registry: Registry, version: Version) -> Manifest | None:
         return None
 
 
-def validate_timing(spec: ModelSpec, params: Params) -> None:
-    if retimed := spec.list_retimed_series(params):
+def validate_timing(model_spec: ModelSpec, params: Params) -> None:
+    if retimed := model_spec.list_retimed_series(params):
         raise OilcastError(
             f"the lag, stale, calendar or changes of {', '.join(retimed)} changed, "
             "which invalidates its backtest."

@@ -3,13 +3,18 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from oilcast.backtesting.walk_forward import DEFAULT_YEARS
-from oilcast.evaluation.leaderboard import COMPARISON_KEY, MIN_OUTCOMES, align_outcomes
+from oilcast.evaluation.leaderboard import (
+    COMPARISON_KEY,
+    MIN_OUTCOMES,
+    AlignedForecasts,
+    iter_aligned_forecasts,
+)
 from oilcast.evaluation.metrics import crps, is_covered
 from oilcast.evaluation.significance import (
     adjust_pvalues,
@@ -17,9 +22,12 @@ from oilcast.evaluation.significance import (
     run_diebold_mariano_test,
     select_nonoverlapping_rows,
 )
-from oilcast.markets.periods import DAY, SAMPLINGS, to_days
+from oilcast.markets.periods import DAY
 from oilcast.params.base import Sampling
 from oilcast.params.forecasting import GateParams
+
+if TYPE_CHECKING:
+    from oilcast.production.monitoring.outcomes import LiveRecord
 
 INCUMBENT = ""  # not its model name, since a candidate can be the same model with other settings
 ONE_STEP_SHARE = 0.8  # of the significance level; the other horizons share the rest
@@ -39,17 +47,6 @@ class HorizonScore(NamedTuple):
     crps_ratio: float
     p_better: float
     p_worse: float
-
-
-class LiveRecord(Protocol):
-    """A challenger's issued one-step forecasts against the champion's."""
-
-    @property
-    def outcome_count(self) -> int: ...
-    @property
-    def crps_ratio(self) -> float: ...
-    @property
-    def p_worse(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -94,7 +91,7 @@ class GateResult:
 class _Backtests:
     """The CRPS of each model's forecasts of the same outcomes."""
 
-    tables: Mapping[str, pd.DataFrame]
+    aligned: Mapping[Horizon, AlignedForecasts]
     one_step: Horizon
     gate: GateParams
     curve_models: Collection[str]
@@ -102,27 +99,29 @@ class _Backtests:
     @cached_property
     def max_loss(self) -> float:
         """Larger for a short backtest, in proportion to the sampling error of a ratio."""
-        year_count = np.ptp(to_days(self.tables[INCUMBENT]["target"])) / DAY / 365
+        targets = [rows.targets for rows in self.aligned.values() if INCUMBENT in rows.tables]
+        year_count = np.ptp(np.concatenate(targets)) / DAY / 365
         return self.gate.max_loss * max(1, DEFAULT_YEARS / year_count) ** 0.5
 
     @cached_property
     def shares(self) -> dict[Horizon, float]:
         """Each horizon's weight in a Bonferroni correction. One with too few outcomes is not tested."""
-        table = self.tables[INCUMBENT]
         others = [
             horizon
-            for horizon in _list_horizons(table)
-            if horizon != self.one_step
-            and len(select_nonoverlapping_rows(_select_rows(table, horizon))) >= MIN_OUTCOMES
+            for horizon, rows in self.aligned.items()
+            if horizon != self.one_step and INCUMBENT in rows.tables
+            if len(select_nonoverlapping_rows(rows.shared)) >= MIN_OUTCOMES
         ]
         shares = {horizon: (1 - ONE_STEP_SHARE) / len(others) for horizon in others}
         return shares | {self.one_step: 1 - sum(shares.values())}
 
     def compare(self, name: str, other: str) -> dict[Horizon, HorizonScore]:
         scores = {}
-        for horizon in _list_horizons(self.tables[name], self.tables[other]):
-            rows, other_rows = (_select_rows(self.tables[model], horizon) for model in (name, other))
-            losses, overlap = (rows["crps"].to_numpy(), other_rows["crps"].to_numpy()), count_overlap(rows)
+        for horizon, rows in self.aligned.items():
+            if not (name in rows.tables and other in rows.tables):
+                continue
+            losses = [rows.tables[model]["crps"].to_numpy() for model in (name, other)]
+            overlap = count_overlap(rows.shared)
             pvalues = (
                 run_diebold_mariano_test(*losses, overlap, side).pvalue for side in ("less", "greater")
             )
@@ -160,7 +159,7 @@ class _Backtests:
 
 def compute_coverage(table: pd.DataFrame, sampling: Sampling, gate: GateParams) -> dict[float, float]:
     """The fraction of one-step outcomes inside each central range."""
-    rows = _select_rows(table, Horizon(sampling, 1)).dropna(subset="actual")
+    rows = table[(table["sampling"] == sampling) & (table["horizon"] == 1) & table["actual"].notna()]
     return {
         width: float(np.mean(is_covered(rows, width))) if len(rows) else np.nan for width in gate.coverage
     }
@@ -191,17 +190,18 @@ def select_challenger(
     """
     if not candidates:
         return GateResult(None, False, "there is no other candidate")
-    tables, one_step = _align_tables({INCUMBENT: incumbent, **candidates}), Horizon(sampling, 1)
-    if (outcome_count := len(_select_rows(tables[INCUMBENT], one_step))) < MIN_OUTCOMES:
+    aligned, one_step = _align_tables({INCUMBENT: incumbent, **candidates}), Horizon(sampling, 1)
+    one_step_tables = aligned[one_step].tables if one_step in aligned else {}
+    if (outcome_count := len(one_step_tables.get(INCUMBENT, ()))) < MIN_OUTCOMES:
         reason = f"the gate needs {MIN_OUTCOMES} common {sampling} outcomes, and there are {outcome_count}"
         return GateResult(None, False, reason)
-    backtests = _Backtests(tables, one_step, gate, curve_models)
+    backtests = _Backtests(aligned, one_step, gate, curve_models)
     scores = {name: backtests.compare(name, INCUMBENT) for name in candidates}
     gains = {name: backtests.find_gain(scores[name]) for name in candidates}
     adjusted_pvalues = adjust_pvalues([pvalue for pvalue, _ in gains.values()]).tolist()
     results = {}
     for (name, (pvalue, horizon)), adjusted in zip(gains.items(), adjusted_pvalues, strict=True):
-        coverage = compute_coverage(candidates[name].take(tables[name].index.to_numpy()), sampling, gate)
+        coverage = compute_coverage(candidates[name].take(one_step_tables[name]["row_index"]), sampling, gate)
         statistics = GateStatistics(outcome_count, len(candidates), pvalue, adjusted, scores[name], coverage)
         results[name] = _evaluate_candidate(
             name, statistics, horizon, backtests, (live_records or {}).get(name)
@@ -228,10 +228,9 @@ def select_challenger(
 
 def select_lowest_crps(tables: Mapping[str, pd.DataFrame], sampling: Sampling) -> str:
     """The name of the table with the lowest one-step CRPS on common dates. The first wins a tie."""
-    aligned = _align_tables(
-        {name: _select_rows(table, Horizon(sampling, 1)) for name, table in tables.items()}
-    )
-    return min(aligned, key=lambda name: aligned[name]["crps"].sum())
+    if (rows := _align_tables(tables).get(Horizon(sampling, 1))) is None:
+        return next(iter(tables))
+    return min(rows.tables, key=lambda name: rows.tables[name]["crps"].sum())
 
 
 def _evaluate_candidate(
@@ -273,24 +272,15 @@ def _average_ratios(scores: Mapping[Horizon, HorizonScore]) -> float:
     return float(np.mean([score.crps_ratio for score in scores.values()] or [1]))
 
 
-def _align_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """The rows with a known outcome that all tables share, in the same order, with the column `crps`."""
-    keys = [
+def _align_tables(tables: Mapping[str, pd.DataFrame]) -> dict[Horizon, AlignedForecasts]:
+    """The `crps` and `row_index` of the common outcomes, shortest horizon first within each sampling."""
+    scores = [
         table[[*COMPARISON_KEY, "origin", "target", "actual"]].assign(
             model=name, crps=crps(table), row_index=range(len(table))
         )
         for name, table in tables.items()
     ]
-    aligned = align_outcomes(pd.concat(keys, ignore_index=True)).set_index("row_index")
-    return {name: aligned[aligned["model"] == name] for name in tables}
-
-
-def _list_horizons(*tables: pd.DataFrame) -> list[Horizon]:
-    """Those that all tables have, shortest first within each sampling."""
-    keys = [set(table[["sampling", "horizon"]].drop_duplicates().itertuples(index=False)) for table in tables]
-    horizons = [Horizon(*key) for key in set.intersection(*keys)]
-    return sorted(horizons, key=lambda horizon: (SAMPLINGS.index(horizon.sampling), horizon.steps))
-
-
-def _select_rows(table: pd.DataFrame, horizon: Horizon) -> pd.DataFrame:
-    return table[(table["sampling"] == horizon.sampling) & (table["horizon"] == horizon.steps)]
+    return {
+        Horizon(rows.key["sampling"], int(rows.key["horizon"])): rows
+        for rows in iter_aligned_forecasts(pd.concat(scores, ignore_index=True))
+    }

@@ -9,15 +9,13 @@ from oilcast.production.isolation import explain_isolation, record_production_ru
 from oilcast.production.monitoring.outcomes import load_live_records
 from oilcast.production.promotion.aliases import apply_promotion_plans
 from oilcast.production.promotion.candidates import CandidateSet
-from oilcast.production.promotion.gate import GateResult, select_challenger, select_lowest_crps
+from oilcast.production.promotion.gate import INCUMBENT, GateResult, select_challenger, select_lowest_crps
 from oilcast.production.promotion.plan import (
     ForcedChoice,
     MarketState,
     Plan,
     get_incumbent,
-    get_market_champion,
     is_evaluation_due,
-    list_challengers,
     plan_promotion,
 )
 from oilcast.production.publishing import publish_runs
@@ -52,14 +50,10 @@ def promote(
         elif isolation_reason := explain_isolation(context):
             return [f"This run changes no champion, because {isolation_reason}."]
         candidate_sets = {
-            name: CandidateSet(context, registry, name, backtests)
-            for name in markets
-            if market in (None, name)
-        }
-        candidate_sets = {
             name: candidate_set
-            for name, candidate_set in candidate_sets.items()
-            if candidate_set.samplings and sampling in (None, *candidate_set.samplings)
+            for name in ([market] if market else markets)
+            if (candidate_set := CandidateSet(context, registry, name, backtests)).samplings
+            if sampling in (None, *candidate_set.samplings)
         }
         if not candidate_sets:
             raise OilcastError(
@@ -118,9 +112,10 @@ def _plan_gated_promotion(state: MarketState, candidate_set: CandidateSet) -> Pl
         reason = "the gate runs again for a new model spec or a new year"
         return plan_promotion(state, GateResult(None, False, reason))
     records = load_live_records(candidate_set.context, state.models[candidate_set.samplings[0]])
+    tables = candidate_set.get_gate_tables(state, incumbent)
     result = select_challenger(
-        candidate_set.get_table(incumbent, get_market_champion(state)),
-        {candidate.model: candidate_set.get_table(candidate) for candidate in list_challengers(state)},
+        tables.pop(INCUMBENT),
+        tables,
         candidate_set.samplings[0],
         candidate_set.context.params.gate,
         candidate_set.find_audit_failure,
@@ -134,19 +129,16 @@ def _resolve_forced_choice(
     state: MarketState, candidate_set: CandidateSet, model: str | None, reason: str, sampling: Sampling | None
 ) -> ForcedChoice:
     if model:
-        candidates = {candidate.model: candidate for candidate in state.candidates}
-        if model not in candidates:
+        if model not in (candidates := candidate_set.candidates):
             raise OilcastError(
                 f"model={model} has no backtest for {state.market}. {suggest_name(model, candidates)}"
             )
         return ForcedChoice(candidates[model], reason, sampling)
     if (incumbent := get_incumbent(state)) is None:
         raise OilcastError(f"No benchmark could be fitted for {state.market}. Name a model with --model.")
-    tables = {incumbent.spec_id: candidate_set.get_table(incumbent, get_market_champion(state))}
-    challengers = {candidate.spec_id: candidate for candidate in list_challengers(state)}
-    tables |= {spec_id: candidate_set.get_table(candidate) for spec_id, candidate in challengers.items()}
-    best_id = select_lowest_crps(tables, sampling or candidate_set.samplings[0])
-    return ForcedChoice(challengers.get(best_id, incumbent), reason, sampling)
+    tables = candidate_set.get_gate_tables(state, incumbent)
+    best_model = select_lowest_crps(tables, sampling or candidate_set.samplings[0])
+    return ForcedChoice(candidate_set.candidates.get(best_model, incumbent), reason, sampling)
 
 
 def _apply_plans(

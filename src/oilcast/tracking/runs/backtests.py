@@ -24,15 +24,15 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
 
-@dataclass(frozen=True)
+@dataclass
 class BacktestRun:
     model_spec: ModelSpec
     history: History
     key: str
-    tags: Mapping[str, str]
-    files: Mapping[str, Path | bytes | str]
+    tags: dict[str, str]
+    duration_seconds: float | None
+    files: dict[str, Path | bytes | str] = field(default_factory=dict)
     metrics: Mapping[str, MetricValue] = field(default_factory=dict)
-    duration_seconds: float | None = None
 
 
 @contextmanager
@@ -42,13 +42,12 @@ def track_training(store: Store, walk: WalkForward) -> Generator[None]:
     Without an epoch there is no run, and MLflow is not imported.
     """
     run: Run | None = None
-    start_time, model_spec = time.time(), walk.model_spec
+    start_time = time.time()
 
     def record_epoch(year: int, epoch: Epoch) -> None:
         nonlocal run
         if run is None:
-            key = _get_training_key(model_spec, walk.history)
-            run = _find_run(store, model_spec, key) or _create_run(store, model_spec, key, start_time)
+            run = _get_or_create_run(store, walk.model_spec, walk.history, start_time)
             store.client.update_run(run.info.run_id, "RUNNING")
             progress.open_run(run.info.run_id, with_system_metrics=True)
         progress.record_epoch(run.info.run_id, epoch, f"fit_{year}/")
@@ -66,9 +65,8 @@ def track_training(store: Store, walk: WalkForward) -> Generator[None]:
 
 def log_backtest_run(store: Store, backtest: BacktestRun) -> str:
     """Write the run, or complete the one that training or an interrupted call began. Returns its id."""
-    model_spec, training_key = backtest.model_spec, _get_training_key(backtest.model_spec, backtest.history)
     with store.workspace.lock("run"):
-        run = _find_run(store, model_spec, training_key) or _create_run(store, model_spec, training_key)
+        run = _get_or_create_run(store, backtest.model_spec, backtest.history)
         run_id = run.info.run_id
         store.log_files(run_id, backtest.files)
         log_dataset(store, run_id, backtest.history, backtest.tags.get(INPUTS_TAG))
@@ -83,25 +81,22 @@ def load_run_table(store: Store, run_id: str) -> pd.DataFrame:
         return pd.read_parquet(store.client.download_artifacts(run_id, "forecasts", directory))
 
 
-def _get_training_key(model_spec: ModelSpec, history: History) -> str:
-    return hash_values("training", model_spec.id, history.fingerprint)
-
-
-def _find_run(store: Store, model_spec: ModelSpec, key: str) -> Run | None:
+def _get_or_create_run(
+    store: Store, model_spec: ModelSpec, history: History, start_time: float | None = None
+) -> Run:
+    """The incomplete run of this model spec on this history."""
     description = f"Walk-forward backtests on {model_spec.market}. Each run is named after its model."
-    return store.find_run(store.get_experiment_id(model_spec.market, description), key)
-
-
-def _create_run(store: Store, model_spec: ModelSpec, key: str, start_time: float | None = None) -> Run:
+    experiment_id = store.get_experiment_id(model_spec.market, description)
+    key = hash_values("training", model_spec.id, history.fingerprint)
+    if run := store.find_run(experiment_id, key):
+        return run
     tags = {
         "kind": "backtest",
         "market": model_spec.market,
         "model": model_spec.model,
         "recipe": model_spec.id,
     }
-    run = store.create_run(
-        store.get_experiment_id(model_spec.market), key, model_spec.model, tags, start_time
-    )
+    run = store.create_run(experiment_id, key, model_spec.model, tags, start_time)
     params = {
         "model": model_spec.model,
         "seed": model_spec.seed,
