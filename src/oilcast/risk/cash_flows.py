@@ -31,10 +31,16 @@ BATCH_COUNT = 16  # whose spread gives the sampling error
 MAX_CURVE_GAP = 0.1  # of the forward price; a model's mean that is further from it gets a note
 RATIO_MULTIPLES = np.r_[0, np.linspace(0.76, 1.24, 17)]  # of the added ratio that minimises variance
 PRICE_COLUMNS = ["period", "sampling", "market", "unit", "volume", "unhedged", "hedged", "low", "high"]
-HEDGE_COLUMNS = [
-    *("exposure", "hedge", "current_ratio", "optimal_ratio", "correlation"),
-    *("unhedged_cfar", "current_cfar", "residual_cfar"),
-]
+HEDGE_COLUMNS = (
+    Column("exposure", "exposure"),
+    Column("hedge", "swaps on"),
+    Column("current_ratio", "ratio now", "ratio"),
+    Column("optimal_ratio", "best ratio", "ratio"),
+    Column("correlation", "correlation", "ratio"),
+    Column("unhedged_cfar", "unhedged CFaR", "money"),
+    Column("current_cfar", "CFaR now", "money"),
+    Column("residual_cfar", "CFaR at best ratio", "money"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,22 +64,12 @@ class BudgetResult(Result):
             *(Column(name, name, "price") for name in ("unhedged", "hedged")),
             *(Column(name, f"hedged {name}", "price") for name in ("low", "high")),
         ]
-        hedge_columns = [
-            Column("exposure", "exposure"),
-            Column("hedge", "swaps on"),
-            Column("current_ratio", "ratio now", "ratio"),
-            Column("optimal_ratio", "best ratio", "ratio"),
-            Column("correlation", "correlation", "ratio"),
-            Column("unhedged_cfar", "unhedged CFaR", "money"),
-            Column("current_cfar", "CFaR now", "money"),
-            Column("residual_cfar", "CFaR at best ratio", "money"),
-        ]
         hedge_caption = "By volume. The best ratio minimises CFaR, with the other hedges as they are."
         return [
             describe_budget(self.table, self.confidence, self.mean),
             Table("prices", "Price per unit", self.prices, price_columns),
             describe_coverage(self.coverage),
-            Table("hedges", "Hedge ratios", self.hedges, hedge_columns, hedge_caption),
+            Table("hedges", "Hedge ratios", self.hedges, HEDGE_COLUMNS, hedge_caption),
         ]
 
 
@@ -179,7 +175,7 @@ def tabulate_budget(
         table=periods.summarize_flows({"unhedged": totals[0], "hedged": hedged}, confidence),
         prices=pd.concat(prices, ignore_index=True) if prices else pd.DataFrame(columns=PRICE_COLUMNS),
         coverage=tabulate_coverage(volumes, state),
-        hedges=pd.DataFrame(ratios, columns=HEDGE_COLUMNS),
+        hedges=pd.DataFrame(ratios, columns=[column.name for column in HEDGE_COLUMNS]),
         origin=state.date.item(),
         confidence=confidence,
         mean="model" if samples.uses_model_mean else "curve",
