@@ -22,9 +22,9 @@ from oilcast.errors import OilcastError
 from oilcast.forecasting.table import COLUMNS, QUANTILE_COLUMNS
 from oilcast.markets.curves import Curve
 from oilcast.risk.valuation import value_positions
-from oilcast.risk.var.backtest import DatedBook, backtest_book
-from oilcast.risk.var.joint_scores import compute_energy_score, compute_variogram_score
-from oilcast.risk.var.replay import ReplayPredictor
+from oilcast.risk.var.backtest.joint_scores import compute_energy_score, compute_variogram_score
+from oilcast.risk.var.backtest.walk_forward import DatedBook, backtest_book
+from oilcast.risk.var.model.replay import ReplayPredictor
 from oilcast.runtime.executors import run_serially
 from oilcast.services.book.risk import backtest_risk, measure_risk
 

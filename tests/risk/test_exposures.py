@@ -13,8 +13,8 @@ from oilcast.markets.curves import Curve
 from oilcast.models.levels import LEVELS
 from oilcast.risk.valuation import get_inputs, value_positions
 from oilcast.risk.var.exposures import MAX_EXACT_SAMPLES, Exposures
-from oilcast.risk.var.indices import STUDENT_QUANTILES
 from oilcast.risk.var.marks import Marks, mark_past
+from oilcast.risk.var.model.indices import STUDENT_QUANTILES
 
 ORIGIN_DAY = np.datetime64(ORIGIN)
 ROWS = (

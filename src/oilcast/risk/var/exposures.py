@@ -11,9 +11,9 @@ import numpy as np
 
 from oilcast.features.returns import compute_base
 from oilcast.risk.valuation.options import TINY, compute_black, price_option
-from oilcast.risk.var.indices import CURRENCY, get_volatility_factor
 from oilcast.risk.var.loadings import compute_loadings, split_horizon
 from oilcast.risk.var.marks import Marks, group_options
+from oilcast.risk.var.model.indices import CURRENCY, get_volatility_factor
 from oilcast.simulation.factors import Factor
 
 # The options on one underlying are priced on a grid of prices by volatilities, which is finer for a few legs.

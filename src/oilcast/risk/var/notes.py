@@ -10,8 +10,8 @@ from oilcast.notes import Note
 from oilcast.risk.notes import describe_origins, format_names
 from oilcast.risk.valuation import Legs, MarketState
 from oilcast.risk.valuation.market_data import VOLATILITY_INDEX
-from oilcast.risk.var.indices import get_volatility_factor
 from oilcast.risk.var.marks import Marks, group_options
+from oilcast.risk.var.model.indices import get_volatility_factor
 from oilcast.risk.var.stress import StressedVar
 from oilcast.simulation.factors import Models
 

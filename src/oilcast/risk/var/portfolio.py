@@ -18,13 +18,13 @@ from oilcast.notes import Note
 from oilcast.risk.book.position import TOTAL_NAME
 from oilcast.risk.measures import validate_confidence
 from oilcast.risk.valuation import Legs, MarketState, get_inputs
-from oilcast.risk.var.distribution import Distribution
 from oilcast.risk.var.exposures import Exposures
-from oilcast.risk.var.factor_model import FactorModel, list_nodes
 from oilcast.risk.var.marks import Marks
+from oilcast.risk.var.model.distribution import Distribution
+from oilcast.risk.var.model.factor_model import FactorModel, list_nodes
+from oilcast.risk.var.model.past_prices import PastPrices, list_stress_dates
+from oilcast.risk.var.model.replay import add_replay
 from oilcast.risk.var.notes import describe_factors, describe_settled, describe_stress, select_modelled_legs
-from oilcast.risk.var.past_prices import PastPrices, list_stress_dates
-from oilcast.risk.var.replay import add_replay
 from oilcast.risk.var.results import CRISIS_COLUMNS, RiskResult
 from oilcast.risk.var.scenarios import apply_scenarios
 from oilcast.risk.var.standalone import compute_standalone_risk, measure_tail

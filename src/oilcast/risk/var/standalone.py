@@ -4,8 +4,8 @@ import numpy as np
 
 from oilcast.evaluation.risk_backtests import compute_expected_shortfall, compute_var
 from oilcast.forecasting.table import QUANTILE_COLUMNS
-from oilcast.risk.var.distribution import Distribution
 from oilcast.risk.var.exposures import Exposures
+from oilcast.risk.var.model.distribution import Distribution
 from oilcast.simulation.copula import compute_quantiles
 
 CHUNK_SIZE = 128

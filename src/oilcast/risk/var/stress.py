@@ -10,7 +10,7 @@ from oilcast.evaluation.breakdown import STRESS_PERIODS
 from oilcast.markets.definitions import Sampling
 from oilcast.markets.periods import DAY, STEPS_PER_YEAR
 from oilcast.risk.var.exposures import Exposures
-from oilcast.risk.var.past_prices import PastPrices
+from oilcast.risk.var.model.past_prices import PastPrices
 from oilcast.risk.var.results import CRISIS_COLUMNS
 from oilcast.simulation.copula import create_generator
 from oilcast.simulation.dependence import compute_root, get_days_per_step

@@ -11,7 +11,7 @@ from oilcast.notes import Note
 from oilcast.production.live import LiveModel, list_model_notes
 from oilcast.risk.book.position import Book
 from oilcast.risk.valuation import split_book
-from oilcast.risk.var.backtest import DatedBook, backtest_book
+from oilcast.risk.var.backtest.walk_forward import DatedBook, backtest_book
 from oilcast.risk.var.portfolio import compute_risk
 from oilcast.risk.var.results import BookBacktest, RiskResult
 from oilcast.services.book.request import BookRequest

@@ -28,17 +28,17 @@ from oilcast.models.levels import LEVELS
 from oilcast.notes import Note
 from oilcast.risk.measures import validate_confidence
 from oilcast.risk.valuation import Legs, MarketState, get_inputs
-from oilcast.risk.var.benchmarks import Benchmarks
+from oilcast.risk.var.backtest.benchmarks import Benchmarks
+from oilcast.risk.var.backtest.joint_scores import compute_energy_score, compute_variogram_score
+from oilcast.risk.var.backtest.scores import JOINT_SCORES, summarize_methods
 from oilcast.risk.var.exposures import Exposures
-from oilcast.risk.var.factor_model import FactorModel, list_nodes
-from oilcast.risk.var.joint_scores import compute_energy_score, compute_variogram_score
 from oilcast.risk.var.marks import Marks, mark_past
+from oilcast.risk.var.model.factor_model import FactorModel, list_nodes
+from oilcast.risk.var.model.past_prices import PastPrices
+from oilcast.risk.var.model.replay import add_replay
 from oilcast.risk.var.notes import select_modelled_legs
-from oilcast.risk.var.past_prices import PastPrices
 from oilcast.risk.var.portfolio import MAX_HORIZON, validate_horizons
-from oilcast.risk.var.replay import add_replay
 from oilcast.risk.var.results import BookBacktest
-from oilcast.risk.var.scores import JOINT_SCORES, summarize_methods
 from oilcast.runtime.console import track_progress
 from oilcast.runtime.executors import Executor, run_parallel
 from oilcast.simulation.copula import compute_quantiles, create_generator

@@ -9,10 +9,10 @@ from oilcast.markets.contract_matrix import CASH_ROLL_DAYS
 from oilcast.markets.periods import DAY, MONTH
 from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
 from oilcast.risk.valuation import Legs, MarketState
-from oilcast.risk.var.distribution import Distribution
-from oilcast.risk.var.imputation import Imputation
-from oilcast.risk.var.indices import IndexSeries, extend_correlations
-from oilcast.risk.var.widths import PastErrors
+from oilcast.risk.var.model.distribution import Distribution
+from oilcast.risk.var.model.imputation import Imputation
+from oilcast.risk.var.model.indices import IndexSeries, extend_correlations
+from oilcast.risk.var.model.widths import PastErrors
 from oilcast.simulation.dependence import (
     Dependence,
     compute_nowcast_correlations,

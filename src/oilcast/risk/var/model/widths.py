@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
-from oilcast.risk.var.imputation import Imputation
+from oilcast.risk.var.model.imputation import Imputation
 
 # Half-lives are in steps. See docs/risk.md for how the settings were chosen.
 HALF_LIFE, PRIOR_OUTCOMES = 150, 5

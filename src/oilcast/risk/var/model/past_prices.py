@@ -9,8 +9,8 @@ import numpy as np
 from oilcast.features.history import History
 from oilcast.markets.definitions import Sampling
 from oilcast.markets.periods import DAY, STALE_DAYS
-from oilcast.risk.var.factor_model import FactorModel
-from oilcast.risk.var.imputation import Imputation
+from oilcast.risk.var.model.factor_model import FactorModel
+from oilcast.risk.var.model.imputation import Imputation
 from oilcast.simulation.dependence import get_finest_frequency
 from oilcast.simulation.factors import SPOT, Factor, compute_contract_moves, compute_spot_changes, find_rows
 

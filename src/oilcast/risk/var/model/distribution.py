@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
-from oilcast.risk.var.indices import STUDENT_QUANTILES
-from oilcast.risk.var.widths import PastErrors
+from oilcast.risk.var.model.indices import STUDENT_QUANTILES
+from oilcast.risk.var.model.widths import PastErrors
 from oilcast.simulation.copula import assign_by_rank, create_generator, iter_variance_multipliers
 from oilcast.simulation.dependence import compute_root
 from oilcast.simulation.factors import SPOT, Factor

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from oilcast.features.returns import clip_returns
 from oilcast.models.levels import LEVELS
-from oilcast.risk.var.past_prices import PastPrices
+from oilcast.risk.var.model.past_prices import PastPrices
 from oilcast.simulation.copula import assign_by_rank
 from oilcast.simulation.factors import SPOT, Models, find_rows
 from oilcast.simulation.past_errors import replay_moments
