@@ -13,7 +13,7 @@ from oilcast.runtime.fingerprint import PACKAGE_DIRECTORY
 
 MAX_REHASHED_BYTES = 2**20  # a larger file is read again only if its size or modification time has changed
 _watched_code: set[Path] = set()
-_ignored_files: set[Path] = set()  # already reported, or written by this process
+_ignored_files: set[Path] = set()  # opened before, so a file that the model wrote is not reported
 
 
 def hash_user_files(code: Path) -> str:
@@ -44,19 +44,18 @@ def _hash_large_file(file: Path, size: int, modification_time: int) -> str:
 
 def _report_unhashed_read(event: str, arguments: tuple[Any, ...]) -> None:
     """A key is needed before the model runs, so it cannot include the files that the model then opens."""
-    if event != "open" or not isinstance(arguments[0], str):
+    if event != "open" or not isinstance(arguments[0], str) or not (code := _find_calling_code()):
         return
-    file, flags = Path(os.path.abspath(arguments[0])), arguments[2]
-    if file in _ignored_files or file.is_relative_to(sys.prefix) or file.is_relative_to(PACKAGE_DIRECTORY):
-        return
-    code = _find_calling_code()
-    if code is None or file.is_relative_to(code) or not file.is_relative_to(code.parent):
+    file, code, flags = Path(arguments[0]).resolve(), code.resolve(), arguments[2]
+    if file in _ignored_files or not file.is_relative_to(code.parent):
         return
     _ignored_files.add(file)
-    if not flags & (os.O_WRONLY | os.O_RDWR) and file.is_file() and not _is_generated(file, code.parent):
+    is_code = any(map(file.is_relative_to, (code, sys.prefix, PACKAGE_DIRECTORY)))
+    is_written = flags & (os.O_WRONLY | os.O_RDWR)
+    if file.is_file() and not (is_code or is_written or _is_generated(file, code.parent)):
         print_note(
-            f"Warning: {code.name} reads {file.relative_to(code.parent)}, which is not hashed, so cached fits "
-            "are reused after that file changes. Move the model and the file into one package."
+            f"Warning: {code.name} reads {file.relative_to(code.parent)}, which is not hashed, so cached "
+            "fits are reused after that file changes. Move the model and the file into one package."
         )
 
 
