@@ -68,7 +68,7 @@ def list_champion_models(root):
     return [version.model for version in list_champions(root)]
 
 
-def test_first_contest_keeps_garch_and_records_the_rejected_challenger(workspace_root):
+def test_first_gate_run_keeps_garch_and_records_the_rejected_challenger(workspace_root):
     model = open_registry(workspace_root).list_models()[NAME]
     assert (model.champion.model, model.champion.number, model.champion.decision) == ("garch", 1, "first")
     challenger = model.challenger
@@ -79,7 +79,7 @@ def test_first_contest_keeps_garch_and_records_the_rejected_challenger(workspace
     )
 
 
-def test_first_current_curve_causes_a_contest_that_favors_its_models(workspace_root):
+def test_first_current_curve_causes_a_gate_run_that_favors_its_models(workspace_root):
     def promote_with_curve(last_date):
         curve = simulate_curve(SERIES["brent"]["2014":last_date], rule="brent")
         curve.to_frame().to_csv(workspace_root / "data" / "brent_curve.csv", index=False)
@@ -200,7 +200,7 @@ def test_refit_needs_neither_outputs_nor_the_champions_parameters(promoted_root)
     assert refit_champions(create_context()) == []
 
 
-def test_champion_that_left_the_parameters_is_backtested_for_the_contest(promoted_root):
+def test_champion_that_left_the_parameters_is_backtested_for_the_gate(promoted_root):
     set_models(promoted_root, hist_mean={})
     run_stages(promoted_root)
     model = open_registry(promoted_root).list_models()[NAME]
@@ -208,7 +208,7 @@ def test_champion_that_left_the_parameters_is_backtested_for_the_contest(promote
     assert "does not replace ensemble" in model.challenger.events[-1]
 
 
-def test_contest_uses_the_present_data_if_the_outputs_are_older(workspace_root):
+def test_gate_uses_the_present_data_if_the_outputs_are_older(workspace_root):
     registry = open_registry(workspace_root)
     outcome_count = registry.list_models()[NAME].challenger.figures["outcomes"]
     write_data(workspace_root, until="2015-11-24")

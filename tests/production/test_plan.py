@@ -61,14 +61,14 @@ def test_unchanged_state_gives_an_empty_plan():
     assert plan_promotion(state).is_empty
 
 
-def test_contest_is_due_for_a_new_recipe_a_new_key_or_an_invalid_champion():
+def test_gate_is_due_for_a_new_model_spec_a_new_key_or_an_invalid_champion():
     state = build_state("ridge", "ridge", "ridge")
     assert is_evaluation_due(replace(state, candidates=[Candidate("ridge", "other-id")]))
     assert is_evaluation_due(replace(state, evaluation_key="next year"))
     assert is_evaluation_due(build_state("ridge", "ridge", "ridge", statuses=[FitStatus.INVALID] * 3))
 
 
-def test_first_contest_registers_the_benchmark_before_the_winner():
+def test_first_gate_run_registers_the_benchmark_before_the_winner():
     plan = plan_promotion(build_state(None, None, None), build_result("ensemble", promoted=True))
     updates = [(update.candidate.model, update.decision.kind) for update in plan.updates]
     assert updates == [("garch", "first"), ("ensemble", "promoted")] * 3
@@ -78,7 +78,7 @@ def test_samplings_with_different_champions_follow_the_finest():
     assert list_final_champions(plan_promotion(build_state("ensemble", "garch", None))) == ["ensemble"] * 3
 
 
-def test_manual_override_is_refitted_and_lasts_until_the_next_contest():
+def test_manual_override_is_refitted_and_lasts_until_the_next_gate_run():
     state = build_state("ridge", "ensemble", "ensemble", statuses=[FitStatus.REFIT_DUE] * 3, pinned=["daily"])
     plan = plan_promotion(state)
     assert list_final_champions(plan) == ["ridge", "ensemble", "ensemble"]
@@ -88,7 +88,7 @@ def test_manual_override_is_refitted_and_lasts_until_the_next_contest():
     assert not plan.records["daily"].pinned
 
 
-def test_contest_does_not_reassign_a_model_that_was_rolled_back_in_one_sampling():
+def test_gate_does_not_reassign_a_model_that_was_rolled_back_in_one_sampling():
     state = build_state("garch", "ensemble", "ensemble", pinned=["daily"], excluded=["ensemble"])
     plan = plan_promotion(state, build_result("ridge", promoted=False))
     assert list_final_champions(plan) == ["garch", "ensemble", "ensemble"]
@@ -113,14 +113,14 @@ def test_force_moves_all_samplings_or_the_named_one_and_lifts_an_exclusion():
     st.sets(st.sampled_from(SAMPLINGS)),
     st.booleans(),
 )
-def test_every_contest_ends_with_one_champion_for_the_market(champions, statuses, pinned, promoted):
+def test_every_gate_run_ends_with_one_champion_for_the_market(champions, statuses, pinned, promoted):
     state = build_state(*champions, statuses=statuses, pinned=pinned)
     plan = plan_promotion(state, build_result(list_challengers(state)[0].model, promoted))
     assert len(set(list_final_champions(plan))) == 1
     assert None not in list_final_champions(plan)
 
 
-def test_rollback_restores_the_same_recipe_in_every_sampling():
+def test_rollback_restores_the_same_model_spec_in_every_sampling():
     histories = {"daily": ["garch", "ridge", "ensemble"], "weekly": ["ridge", "garch", "ensemble"]}
     versions = {
         sampling: [build_version(model, sampling, number) for number, model in enumerate(history, 1)]

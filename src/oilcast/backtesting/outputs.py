@@ -77,7 +77,9 @@ class Outputs:
         """By model and market. Models without a search are omitted."""
         from oilcast.backtesting.sweeps import Sweep
 
-        files = {name: self.get_sweep_file(name) for name, spec in self.params.models.items() if spec.trials}
+        files = {
+            name: self.get_sweep_file(name) for name, entry in self.params.models.items() if entry.trials
+        }
         return {
             name: {market: Sweep.from_dict(values) for market, values in sweeps.items()}
             for name, file in files.items()

@@ -3,7 +3,6 @@
 import datetime as dt
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from threading import Lock
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -29,6 +28,7 @@ from oilcast.notes import Note
 from oilcast.params.base import Sampling
 from oilcast.production.promotion.gate import list_coverage_failures
 from oilcast.runtime.console import print_note
+from oilcast.runtime.lru import LruCache
 from oilcast.tracking.packaging import ARTIFACT_PATH
 from oilcast.tracking.registry import Registry, filter_champions
 from oilcast.tracking.store import Store
@@ -39,8 +39,7 @@ MAX_LOADED_MODELS = 32  # for each context; a server loads one for each date tha
 DERIVED_SAMPLINGS: tuple[LiveSampling, ...] = ("quarterly", "yearly")  # from the monthly champion
 
 # A command's forecast, report and risk figures share each fit and its past errors.
-_loaded_models: WeakKeyDictionary[Context, dict[Any, LiveModel]] = WeakKeyDictionary()
-_loaded_models_lock = Lock()
+_loaded_models: WeakKeyDictionary[Context, LruCache[LiveModel]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +78,12 @@ def load_live_models(
     markets: Iterable[str] | None = None,
     *,
     model: str | type[Model] | None = None,
-    prices: Mapping[str, float] | None = None,
     as_of: dt.date | None = None,
     real_time: bool = False,
     sampling: Sampling | None = None,
 ) -> dict[str, LiveModel]:
     """Each market's champion of `sampling`, or its finest. With `model` or `context.data`, a new fit."""
-    options = LiveOptions(model, prices or {}, as_of, real_time)
+    options = LiveOptions(model, as_of=as_of, real_time=real_time)
     models: dict[str, LiveModel] = {}
     for market in [None] if markets is None else markets:
         for name, versions in _select_versions(context, market, options).items():
@@ -166,10 +164,8 @@ def load_live_model(
 ) -> LiveModel:
     """Any registered version, or with None `options.model` fitted here."""
     options = options or LiveOptions()
-    source = (version.spec_id, version.fit_key) if version else options.model
-    key = (market, source, options.as_of, options.real_time)
-    loaded = _loaded_models.setdefault(context, {})
-    if (model := loaded.get(key)) is None:
+
+    def load_model() -> LiveModel:
         snapshot = _get_known_snapshot(context, options)
         if version:
             model_spec = version.model_spec.with_sources(context.params)
@@ -179,11 +175,11 @@ def load_live_model(
             )
         history = model_spec.build_live_history(snapshot)
         predictor = _load_champion(context, version, model_spec, history, snapshot) if version else None
-        model = LiveModel(predictor or _fit_predictor(context, model_spec, history), history)
-        with _loaded_models_lock:
-            loaded[key] = model
-            if len(loaded) > MAX_LOADED_MODELS:
-                del loaded[next(iter(loaded))]
+        return LiveModel(predictor or _fit_predictor(context, model_spec, history), history)
+
+    source = (version.spec_id, version.fit_key) if version else options.model
+    loaded = _loaded_models.setdefault(context, LruCache(MAX_LOADED_MODELS))
+    model = loaded.get_or_compute((market, source, options.as_of, options.real_time), load_model)
     return apply_quotes(context, replace(model, version=version), options)
 
 

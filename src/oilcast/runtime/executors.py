@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -25,10 +26,10 @@ def run_parallel(jobs: Sequence[Job]) -> Iterator[Any]:
     """Results in order. The first job runs here, so that forked workers inherit its imports."""
     if not jobs:
         return
-    started = time.perf_counter()
-    first, rest = jobs[0](), jobs[1:]
-    is_worth_forking = (time.perf_counter() - started) * len(rest) > MIN_PARALLEL_SECONDS
-    yield first
+    start_time = time.perf_counter()
+    first_result, rest = jobs[0](), jobs[1:]
+    is_worth_forking = (time.perf_counter() - start_time) * len(rest) > MIN_PARALLEL_SECONDS
+    yield first_result
     worker_count = min(len(rest), count_workers()) if is_worth_forking else 1
     yield from _run_forked(rest, worker_count) if worker_count > 1 else run_serially(rest)
 
@@ -64,22 +65,19 @@ def _is_worker() -> bool:
 
 def _run_forked(jobs: Sequence[Job], worker_count: int) -> Iterator[Any]:
     results: dict[int, Any] = {}
-    submitted_count = 0
+    unsubmitted, next_index = deque(range(len(jobs))), 0
     with WorkerPool[int, Any](lambda index: jobs[index](), worker_count) as pool:
-        for index in range(len(jobs)):
-            while True:
-                while pool.has_capacity and submitted_count < len(jobs):
-                    pool.submit_task(submitted_count)
-                    submitted_count += 1
-                if index in results:
-                    break
+        while next_index < len(jobs):
+            while pool.has_capacity and unsubmitted:
+                pool.submit_task(unsubmitted.popleft())
+            if next_index not in results:
                 results.update([pool.receive_result()])
-            if isinstance(result := results.pop(index), Exception):
+            elif not isinstance(result := results.pop(next_index), Exception):
+                yield result
+                next_index += 1
+            elif has_started_cuda():
                 break
-            yield result
-        else:
-            return
-    if not has_started_cuda():
-        raise result
+            else:
+                raise result
     # A fork of a process that has started CUDA fails if it needs the GPU, so those jobs run here.
-    yield from run_serially(jobs[index:])
+    yield from run_serially(jobs[next_index:])

@@ -58,15 +58,15 @@ class ValidationCrps:
         self, settings: Sequence[Settings], reports: Sequence[Report]
     ) -> list[Score | Exception]:
         register_model_class(self.model_class)
-        specs = [self.model_spec.with_settings(values) for values in settings]
+        model_specs = [self.model_spec.with_settings(values) for values in settings]
         # Only the first fold reports its epochs, so that the trials' curves are comparable.
         requests = [
             FitRequest(model_spec, training, 1, None if index else report)
-            for model_spec, report in zip(specs, reports, strict=True)
+            for model_spec, report in zip(model_specs, reports, strict=True)
             for index, training in enumerate(self.training_histories)
         ]
         fits = batched(try_fits(requests), len(self.folds), strict=True)
-        return list(map(self._score_fits, specs, fits, strict=True))
+        return list(map(self._score_fits, model_specs, fits, strict=True))
 
     @cached_property
     def training_histories(self) -> list[History]:

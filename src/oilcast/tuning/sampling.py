@@ -69,7 +69,7 @@ class Sampler:
                 study.sampler = sampler_class(seed=seed, n_startup_trials=1)
                 self._add_trials(study, previous, losses)
             settings = self._sample_settings(study)
-            study.sampler = RandomSampler(seed + 1 & 0xFFFFFFFF)
+            study.sampler = RandomSampler((seed + 1) % 2**32)
             while settings in previous:
                 settings = self._sample_settings(study)
         return settings

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import product
 from typing import NamedTuple
 
 from oilcast.backtesting.sweeps import Settings, SweepListener
@@ -40,8 +39,9 @@ class Schedule:
 
     def record_start(self, batch: Batch) -> None:
         journal = self.journals[batch.search_index]
-        for trial, listener in product(map(journal.restart_trial, batch.settings), self.listeners):
-            listener.start_trial(journal.sweep, trial)
+        for trial in map(journal.restart_trial, batch.settings):
+            for listener in self.listeners:
+                listener.start_trial(journal.sweep, trial)
 
     def record_epoch(self, search_index: int, number: int, epoch: Epoch) -> None:
         (journal := self.journals[search_index]).record_epoch(number, epoch)
@@ -51,8 +51,9 @@ class Schedule:
     def record_outcomes(self, batch: Batch, outcomes: Mapping[int, Outcome]) -> None:
         self.active_count -= len(batch.settings)
         journal = self.journals[batch.search_index]
-        for trial, listener in product(journal.record_outcomes(outcomes), self.listeners):
-            listener.finish_trial(journal.sweep, trial)
+        for trial in journal.record_outcomes(outcomes):
+            for listener in self.listeners:
+                listener.finish_trial(journal.sweep, trial)
 
     def record_worker_failure(self, batch: Batch, weight: float = 1) -> None:
         """Queue a retry, unless the weights of the batch's failures exceed MAX_RETRIES."""

@@ -42,10 +42,8 @@ class SeparateNetworks(nn.Module):
 
         def run_backward(member: Member) -> Tensor:
             indices, mask = minibatches[member]
-            indices, mask = (
-                indices.to(self.target_device),
-                mask if mask is None else mask.to(self.target_device),
-            )
+            indices = indices.to(self.target_device)
+            mask = None if mask is None else mask.to(self.target_device)
             examples = (tensor.index_select(0, indices) for tensor in self.examples[member][0])
             (loss := member.network.compute_loss(*examples, mask)).backward()
             return loss.detach()

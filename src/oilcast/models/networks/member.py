@@ -36,12 +36,11 @@ class Member:
 
     def iter_minibatches(self) -> Iterator[Minibatch]:
         """Yield one epoch."""
-        order, kept = (
-            torch.randperm(len(self.training[0]), generator=self.generator),
-            1 - self.settings.dropout,
-        )
+        order = torch.randperm(len(self.training[0]), generator=self.generator)
+        keep_rate = 1 - self.settings.dropout
         for indices in order.tensor_split(self.minibatch_count):
-            mask = torch.empty(len(indices), 1, self.network.encoded_size)
-            yield Minibatch(
-                indices, mask.bernoulli_(kept, generator=self.generator).div_(kept) if kept < 1 else None
-            )
+            mask = None
+            if keep_rate < 1:
+                mask = torch.empty(len(indices), 1, self.network.encoded_size)
+                mask.bernoulli_(keep_rate, generator=self.generator).div_(keep_rate)
+            yield Minibatch(indices, mask)

@@ -53,10 +53,8 @@ class StackedNetworks(nn.Module):
         super().__init__()
         widest = max((member.network for member in members), key=lambda network: network.encoded_size)
         template = copy.deepcopy(widest).to(device)
-        self.templates = (
-            template.encoder,
-            _HeadLoss(template.head),
-        )  # in a tuple, so that they are not trained
+        # In a tuple, so that they are not trained.
+        self.templates = (template.encoder, _HeadLoss(template.head))
         self.shapes = {name: tensor.shape for name, tensor in widest.named_parameters()}
         self.target_device, self.encoded_size = device, widest.encoded_size
         self.member_indices = {member: index for index, member in enumerate(members)}

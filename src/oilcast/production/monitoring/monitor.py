@@ -45,8 +45,8 @@ def run_checks(context: Context, as_of: dt.date | None = None) -> list[CheckResu
             continue
         if len(ledger := read_forecasts(context, market, today, prices.index[-1].year)):
             results += [
-                replace(item, market=market)
-                for item in _check_market(context, snapshot, market, ledger, today)
+                replace(result, market=market)
+                for result in _check_market(context, snapshot, market, ledger, today)
             ]
         elif list_ledger_files(workspace, market) and not as_of:
             detail = f"no forecast was issued in the last {LOOKBACK_YEARS} years; run `oilcast update`"
@@ -57,7 +57,7 @@ def run_checks(context: Context, as_of: dt.date | None = None) -> list[CheckResu
 
 
 def build_check_table(results: Iterable[CheckResult]) -> pd.DataFrame:
-    rows = [{"alarm": item.status == "alarm", **asdict(item)} for item in results]
+    rows = [{"alarm": result.status == "alarm", **asdict(result)} for result in results]
     return pd.DataFrame(rows, columns=CHECK_COLUMNS).astype({"horizon": "Int64", "alarm": bool})
 
 

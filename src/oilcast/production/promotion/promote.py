@@ -120,7 +120,7 @@ def _plan_gated_promotion(state: MarketState, candidate_set: CandidateSet) -> Pl
         candidate_set.context.params.gate,
         candidate_set.find_audit_failure,
         candidate_set.list_curve_models(incumbent),
-        {item.model: records[item.spec_id] for item in state.candidates if item.spec_id in records},
+        {record.model: record for spec_id, record in records.items() if spec_id in candidate_set.backtests},
     )
     return plan_promotion(state, result)
 
