@@ -94,6 +94,21 @@ def test_gate_does_not_reassign_a_model_that_was_rolled_back_in_one_sampling():
     assert list_final_champions(plan) == ["garch", "ensemble", "ensemble"]
 
 
+@pytest.mark.parametrize(
+    ("status", "expected_champions", "expected_pinned"),
+    [
+        (FitStatus.INVALID, ["garch"] * 3, False),
+        (FitStatus.FROZEN, ["ridge", "ensemble", "ensemble"], True),
+    ],
+)
+def test_rejected_override_does_not_become_the_markets_champion(status, expected_champions, expected_pinned):
+    statuses = [FitStatus.CURRENT, status, status]
+    state = build_state("ridge", "ensemble", "ensemble", statuses=statuses, pinned=["daily"])
+    plan = plan_promotion(state, build_result("ridge", promoted=False))
+    assert list_final_champions(plan) == expected_champions
+    assert plan.records["daily"].pinned == expected_pinned
+
+
 def test_force_moves_all_samplings_or_the_named_one_and_lifts_an_exclusion():
     state = build_state("garch", "garch", "garch", pinned=SAMPLINGS, excluded=["ridge"])
     assert list_challengers(state) == [CANDIDATES["ensemble"]]

@@ -9,6 +9,8 @@ from oilcast.params.base import Sampling
 from oilcast.production.promotion.gate import GateResult
 from oilcast.tracking.versions import Alias, Decision, PromotionRecord, RegisteredModel, Version
 
+FIRST_DECISION = Decision("first", "the first incumbent")
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -226,7 +228,7 @@ def _plan_maintenance(state: MarketState, sampling: Sampling, pinned: bool) -> I
         yield update
     elif champion is None:
         if state.benchmark:
-            yield AliasUpdate(sampling, "champion", state.benchmark, Decision("first", "the first incumbent"))
+            yield AliasUpdate(sampling, "champion", state.benchmark, FIRST_DECISION)
     elif state.checks[sampling].status is FitStatus.REFIT_DUE:
         decision = Decision("refit", champion.reason, champion.figures)
         yield AliasUpdate(
@@ -263,10 +265,15 @@ def _plan_gate_result(
         promotion = AliasUpdate(sampling, "champion", challenger, Decision("promoted", reason, figures))
         return [promotion], replace(record, pinned=False)
     rejection = AliasUpdate(sampling, "challenger", challenger, Decision("rejected", reason, figures))
-    if record.pinned and not record.excluded & incumbent.identifiers:
-        alignment = _plan_alignment(state, sampling, current)
-        return [*filter(None, [alignment]), rejection], replace(record, pinned=False)
-    return [rejection], record
+    if not record.pinned or record.excluded & incumbent.identifiers:
+        return [rejection], record
+    if current == incumbent:
+        return [rejection], replace(record, pinned=False)
+    update = _plan_alignment(state, sampling, current)
+    if get_market_champion(state) is None:
+        update = AliasUpdate(sampling, "champion", incumbent, FIRST_DECISION)
+    # Without an update it stays pinned, or else the other samplings would follow a model that has not won.
+    return ([update, rejection], replace(record, pinned=False)) if update else ([rejection], record)
 
 
 def _describe_maintenance(update: AliasUpdate) -> str:
