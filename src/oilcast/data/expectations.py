@@ -54,7 +54,7 @@ def evaluate_expectations(rule_set: RuleSet) -> list[np.ndarray]:
 def validate_directory(
     directory: Path, params: Params, today: dt.date, evaluator: Evaluator = evaluate_expectations
 ) -> tuple[Snapshot, list[dict[str, Any]]]:
-    """The snapshot, and a reproducible summary of each input. The error lists the findings of all inputs."""
+    """The snapshot, and a reproducible summary of each input. The error lists every input's violations."""
     loader = InputLoader(*list_inputs(directory, params), params, today, evaluator)
     snapshot = create_snapshot(loader)
     input_summaries, errors = summarize_inputs(snapshot, params)
@@ -69,7 +69,7 @@ def validate_directory(
     summaries = []
     for summary in input_summaries:
         result = loader.results[summary.name]
-        accepted = [asdict(finding) | {"date": str(finding.date)} for finding in result.accepted]
+        accepted = [asdict(violation) | {"date": str(violation.date)} for violation in result.accepted]
         fields = {key: getattr(summary, key) for key in ("name", "file", "role", "frequency", "rows")}
         dates = {"first": str(summary.first), "last": str(summary.last)}
         summaries.append(fields | dates | {"checks": list(result.checks), "accepted": accepted})

@@ -60,13 +60,24 @@ class Snapshot(Mapping[str, pd.Series]):
             self._results[key] = compute()
         return self._results[key]
 
+    def to_frame(self) -> pd.DataFrame:
+        """The series as rows of date, series and value."""
+        parts = [
+            pd.DataFrame({"date": values.index, "series": name, "value": values.to_numpy()})
+            for name, values in self.items()
+        ]
+        return pd.concat(parts, ignore_index=True)
+
     def list_curve_candidates(self) -> tuple[str, ...]:
         """The markets that may have a curve. Unlike iterating over `curves`, this loads none."""
         return self.curves.list_candidates() if isinstance(self.curves, LazyMapping) else tuple(self.curves)
 
+    def get_curve_market(self, name: str, series_params: SeriesParams) -> str:
+        """The series itself if it has a curve, or else the market `series_params.futures`."""
+        return name if name in self.curves else series_params.futures or name
+
     def get_curve(self, name: str, series_params: SeriesParams) -> Curve | None:
-        """The series' own curve, or else that of the market `series_params.futures`."""
-        return self.curves.get(name if name in self.curves else series_params.futures or name)
+        return self.curves.get(self.get_curve_market(name, series_params))
 
     def get_interest_rates(self) -> pd.Series | None:
         """The dollar interest rate as a fraction a year, such as 0.035. None without the series."""
@@ -167,7 +178,7 @@ def validate_snapshot(
 ) -> Snapshot:
     """Validate every input now, and return the snapshot that `load_snapshot` gives for the same data.
 
-    `trusted` is an earlier version that passed validation. Its findings count as accepted, and series and
+    `trusted` is an earlier version that passed validation. Its violations count as accepted, and series and
     curves that are the same objects in both are not validated again.
     """
     trusted = Snapshot({}) if trusted is None else trusted

@@ -80,24 +80,20 @@ def build_live_history(
 ) -> History:
     """The history with nowcast rows, in which other markets that drive this one are nowcast too."""
     _require_prices(market, snapshot[market])
-    front_name = f"{_get_curve_market(market, snapshot, series_params[market])}_futures"
+    front_name = f"{snapshot.get_curve_market(market, series_params[market])}_futures"
     series = {
         name: snapshot[name]
         for name in (*series_params, front_name)
         if name in snapshot and not snapshot.is_mistimed(name, market)
     }
-    names = [name for name in series_params if name in series]
     if quotes:
         series[market], nowcast = apply_quotes(market, snapshot, quotes)
     else:
         nowcast = estimate_nowcast(market, snapshot, series_params[market])
-    other_markets = [
-        name
-        for name in names
-        if name != market and series_params[name].role == "both" and not series_params[name].lag
-    ]
-    for name in other_markets if nowcast else ():
-        if driver_nowcast := estimate_nowcast(name, snapshot, series_params[name], use_related=False):
+    for name, entry in series_params.items():
+        if not nowcast or name == market or name not in series or entry.role != "both" or entry.lag:
+            continue
+        if driver_nowcast := estimate_nowcast(name, snapshot, entry, use_related=False):
             series[name] = pd.concat([series[name], driver_nowcast.prices])
     known = replace(snapshot, series=series, params=None)
     return build_history(market, known, series_params, features, nowcast=nowcast)
@@ -127,20 +123,17 @@ def build_history(
 
     dates, published, late, drivers = to_days(frame.index), {}, {}, {}
     for name in sorted(series_params.keys() - {market}):
+        driver_params = series_params[name]
         source = Snapshot({}) if snapshot.is_mistimed(name, market) else snapshot
-        driver = align_by_publication(source, name, series_params[name], dates)
+        driver = align_by_publication(source, name, driver_params, dates)
         published[name], late[name] = driver.values, driver.is_late.astype(float)
-        if (
-            series_params[name].transform == "log"
-            and name in source
-            and infer_period(source[name]) == "daily"
-        ):
+        if driver_params.transform == "log" and name in source and infer_period(source[name]) == "daily":
             published[name] = extrapolate_late_values(driver, frame["volatility"].to_numpy())
-        drivers[name] = _transform_driver(published[name], driver.rolls, series_params[name], calendar)
-    tables = [_build_table(columns, frame.index) for columns in (published, late, drivers)]
+        drivers[name] = _transform_driver(published[name], driver.rolls, driver_params, calendar)
+    driver_table = _build_table(drivers, frame.index)
     # A front-month series is a futures price itself, whose held contract has no drift along the curve.
     curve = None if entry.front_month else snapshot.get_curve(market, entry)
-    curve_market = _get_curve_market(market, snapshot, entry)
+    curve_market = None if entry.front_month else snapshot.get_curve_market(market, entry)
     front_name, front_month = f"{curve_market}_futures", None
     if curve_market and front_name in snapshot and not snapshot.is_mistimed(front_name, market):
         front_month = snapshot[front_name].reindex(frame.index)
@@ -148,10 +141,10 @@ def build_history(
         market,
         calendar,
         frame,
-        published=tables[0],
-        late=tables[1],
-        drivers=tables[2],
-        features=build_features(frame, tables[2], features),
+        published=_build_table(published, frame.index),
+        late=_build_table(late, frame.index),
+        drivers=driver_table,
+        features=build_features(frame, driver_table, features),
         curve=curve and (curve.truncate_after(dates[-1]) or None),
         curve_market=curve_market,
         additive_since=additive_since,
@@ -180,12 +173,6 @@ def build_features(frame: pd.DataFrame, drivers: pd.DataFrame, params: FeaturePa
         if name in params.interactions:
             columns[f"{name}.times_abs_return"] = drivers[name] * returns.abs()
     return _build_table(columns, returns.index)
-
-
-def _get_curve_market(market: str, snapshot: Snapshot, entry: SeriesParams) -> str | None:
-    if entry.front_month:
-        return None
-    return market if market in snapshot.curves else entry.futures or market
 
 
 def _require_prices(market: str, prices: pd.Series) -> None:

@@ -90,15 +90,13 @@ def _estimate_nowcast(
         dates = dates[calendar.count_steps(dates - DAY, dates) == 1]
         if not len(dates) or calendar.count_steps(spot_dates[-1:], dates[-1:])[0] > MAX_NOWCAST_DAYS:
             continue
-        if is_related and _compute_correlation(spot, levels) <= MIN_CORRELATION:
-            continue
+        if is_related:
+            changes = pd.concat([spot, levels], axis=1, join="inner").diff(5).dropna().tail(250)
+            if not is_correlated(changes.to_numpy()):
+                continue
         roll_errors = 0 * levels
-        matrix = (
-            get_contract_matrix(snapshot.curves[source])
-            if source == market and source in snapshot.curves
-            else None
-        )
-        if matrix and matrix.has_cash_roll:
+        own_curve = snapshot.curves.get(market) if source == market else None
+        if own_curve and (matrix := get_contract_matrix(own_curve)) and matrix.has_cash_roll:
             offsets, roll_errors = estimate_cash_roll(spot, levels, matrix)
             levels = levels + offsets
         nowcast = _regress_on_proxy(spot, levels, roll_errors, dates)
@@ -170,10 +168,10 @@ def _splice_proxies(spot: pd.Series, proxies: list[_Proxy], is_same_product: boo
     return spliced.iloc[np.flatnonzero(is_break).max(initial=0) :].fillna(0.0).cumsum()
 
 
-def _compute_correlation(spot: pd.Series, levels: pd.Series) -> float:
-    changes = pd.concat([spot, levels], axis=1, join="inner").diff(5).dropna().tail(250).to_numpy()
+def is_correlated(changes: np.ndarray) -> bool:
+    """Whether the second column of `changes` is related closely enough to estimate the first."""
     is_measurable = len(changes) >= MIN_TRAINING_ROWS and changes.std(axis=0).all()
-    return float(np.corrcoef(changes.T)[0, 1]) if is_measurable else 0.0
+    return bool(is_measurable and np.corrcoef(changes.T)[0, 1] > MIN_CORRELATION)
 
 
 def _regress_on_proxy(
@@ -183,45 +181,45 @@ def _regress_on_proxy(
     all_dates = np.concatenate([to_days(recent_spot.index), dates])
     level_rows = np.searchsorted(to_days(levels.index), all_dates, side="right") - 1
     proxy = np.where(level_rows < 0, 0.0, levels.to_numpy()[level_rows])
-    last = len(recent_spot) - 1
-    first = min(int(np.argmax(level_rows >= 0)), last)
-    prices, proxy, last = recent_spot.to_numpy()[first:], proxy[first:], last - first
-    roll_deviations = roll_errors.to_numpy()[level_rows[first:]]
-    basis = proxy[: last + 1] - prices
+    first_row = min(int(np.argmax(level_rows >= 0)), len(recent_spot) - 1)
+    prices, proxy = recent_spot.to_numpy()[first_row:], proxy[first_row:]
+    row_count = len(prices)
+    roll_deviations = roll_errors.to_numpy()[level_rows[first_row:]]
+    basis = proxy[:row_count] - prices
     basis_gaps = np.column_stack([basis - compute_ewma(basis, half_life) for half_life in (2, 15)])
     daily_deviation = _estimate_scale(recent_spot.to_numpy())[-1]
     proxy_scales = _estimate_scale(proxy) + 0.05 * daily_deviation
-    basis_scales = _estimate_scale(basis) + 0.05 * proxy_scales[: last + 1]
+    basis_scales = _estimate_scale(basis) + 0.05 * proxy_scales[:row_count]
 
-    estimates, errors, later_rolls = [], [], np.zeros(last + 1)
+    estimates, errors, later_rolls = [], [], np.zeros(row_count)
     for day_count in range(1, len(dates) + 1):
-        moves = proxy[day_count:][: last + 1] - proxy[: last + 1]
+        moves = proxy[day_count:][:row_count] - proxy[:row_count]
         # A roll on any of the days can leave spot off its proxy, and so can one on the day before them.
-        later_rolls = np.maximum(later_rolls, roll_deviations[day_count:][: last + 1])
-        rolls = np.hypot(later_rolls, ANCHOR_ROLL_WEIGHT * roll_deviations[: last + 1])
-        if last - day_count < MIN_TRAINING_ROWS:
-            estimates.append(moves[last])
-            error = PRIOR_ERROR * daily_deviation * day_count**0.25 + 0.15 * abs(moves[last])
-            errors.append(np.hypot(error, rolls[last]))
+        later_rolls = np.maximum(later_rolls, roll_deviations[day_count:][:row_count])
+        rolls = np.hypot(later_rolls, ANCHOR_ROLL_WEIGHT * roll_deviations[:row_count])
+        if row_count - day_count <= MIN_TRAINING_ROWS:
+            estimates.append(moves[-1])
+            error = PRIOR_ERROR * daily_deviation * day_count**0.25 + 0.15 * abs(moves[-1])
+            errors.append(np.hypot(error, rolls[-1]))
             continue
         # Spot that is assessed before the futures settle lacks part of their last move.
-        last_moves = np.diff(proxy)[day_count - 1 :][: last + 1]
+        last_moves = np.diff(proxy)[day_count - 1 :][:row_count]
         inputs = np.column_stack([moves, last_moves, basis_gaps])
         # The basis is less certain when it has been volatile, and when the futures have become so since.
-        scales = basis_scales * np.sqrt(proxy_scales[day_count:][: last + 1] / proxy_scales[: last + 1])
-        rows = np.arange(5, last + 1 - day_count)
+        scales = basis_scales * np.sqrt(proxy_scales[day_count:][:row_count] / proxy_scales[:row_count])
+        rows = np.arange(5, row_count - day_count)
         outcomes = prices[rows + day_count] - prices[rows] - moves[rows]
         coefficients, deviation = _fit_robust_ridge(
             inputs[rows] / scales[rows, None], outcomes / scales[rows]
         )
-        estimates.append(moves[last] + inputs[last] @ coefficients)
+        estimates.append(moves[-1] + inputs[-1] @ coefficients)
         residuals = (outcomes - inputs[rows] @ coefficients) / (
             RANGE_DEVIATIONS * deviation * scales[rows] + 1e-12
         )
         factor = compute_width_factors(residuals[rolls[rows] == 0][-WINDOW:])[-1:].prod()
-        errors.append(np.hypot(factor * deviation * scales[last], rolls[last]))
+        errors.append(np.hypot(factor * deviation * scales[-1], rolls[-1]))
     index = pd.DatetimeIndex(dates, dtype=str(spot.index.dtype), name="date")
-    return Nowcast(pd.Series(prices[last] + np.array(estimates), index, name=spot.name), np.array(errors))
+    return Nowcast(pd.Series(prices[-1] + np.array(estimates), index, name=spot.name), np.array(errors))
 
 
 def _estimate_scale(levels: np.ndarray) -> np.ndarray:

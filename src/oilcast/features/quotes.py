@@ -8,7 +8,7 @@ import pandas as pd
 
 from oilcast.data.snapshot import Snapshot
 from oilcast.errors import OilcastError
-from oilcast.features.nowcast import MIN_CORRELATION, MIN_TRAINING_ROWS, Nowcast, estimate_nowcast
+from oilcast.features.nowcast import MIN_TRAINING_ROWS, Nowcast, estimate_nowcast, is_correlated
 from oilcast.features.returns import compute_base, compute_floor
 from oilcast.markets.calendars import Calendar
 from oilcast.markets.periods import infer_frequency, to_days
@@ -91,9 +91,7 @@ def _estimate_related_change(
         nowcast = estimate_nowcast(name, snapshot, quotes.params.get_series(name))
         prices = _append_nowcast(snapshot[name], nowcast, quotes.date)
         _validate_quote(prices, quote)
-        changes = _align_changes([spot, snapshot[name]])
-        is_measurable = len(changes) >= MIN_TRAINING_ROWS and changes.std(axis=0).all()
-        if is_measurable and np.corrcoef(changes.T)[0, 1] > MIN_CORRELATION:
+        if is_correlated(_align_changes([spot, snapshot[name]])):
             related.append(snapshot[name])
             # The quoted market's move up to a later price of this one is already in that price.
             moves.append((prices[: estimates.index[-1]], quote))

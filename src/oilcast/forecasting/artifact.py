@@ -82,13 +82,8 @@ class ModelArtifact:
 
     def validate_history(self, history: History) -> None:
         """Raise unless the prices are of the kind that the model was fitted to."""
-        fitted, present = (
-            f"{frequency} prices{' with additive changes' if is_additive else ''}"
-            for frequency, is_additive in (
-                (self.frequency, self.is_additive),
-                (history.frequency, history.additive_since is not None),
-            )
-        )
+        fitted = _describe_prices(self.frequency, self.is_additive)
+        present = _describe_prices(history.frequency, history.additive_since is not None)
         if fitted != present:
             raise OilcastError(
                 f"This model of {history.market} was fitted to {fitted}, and the data now holds {present}. "
@@ -97,7 +92,7 @@ class ModelArtifact:
 
     def write(self, directory: Path, state: bytes) -> None:
         predictor, snapshot = self.predictor, self.series
-        tables = {"series": to_long_table(snapshot)}
+        tables = {"series": snapshot.to_frame()}
         tables |= {f"curve.{market}": curve.to_frame() for market, curve in snapshot.curves.items()}
         tables |= {f"vintages.{name}": table for name, table in snapshot.vintages.items()}
         files = {
@@ -173,17 +168,8 @@ def read_verified_files(directory: Path) -> tuple[Manifest, dict[str, bytes]]:
     return manifest, files
 
 
-def to_long_table(series: Mapping[str, pd.Series]) -> pd.DataFrame:
-    parts = [
-        pd.DataFrame({"date": values.index, "series": name, "value": values.to_numpy()})
-        for name, values in series.items()
-    ]
-    return pd.concat(parts, ignore_index=True)
-
-
-def to_series_mapping(rows: pd.DataFrame) -> dict[str, pd.Series]:
-    groups = rows.set_index("date").groupby("series")["value"]
-    return {str(name): values.sort_index().rename(name) for name, values in groups}
+def _describe_prices(frequency: Sampling, is_additive: bool) -> str:
+    return f"{frequency} prices with additive changes" if is_additive else f"{frequency} prices"
 
 
 def _read_snapshot(files: Mapping[str, bytes]) -> Snapshot:
@@ -191,7 +177,8 @@ def _read_snapshot(files: Mapping[str, bytes]) -> Snapshot:
         names = [name for name in files if name.startswith(f"{kind}.")]
         return {name.split(".")[1]: pd.read_parquet(io.BytesIO(files[name])) for name in names}
 
-    series = to_series_mapping(pd.read_parquet(io.BytesIO(files["series.parquet"])))
+    groups = pd.read_parquet(io.BytesIO(files["series.parquet"])).set_index("date").groupby("series")["value"]
+    series = {str(name): values.sort_index().rename(name) for name, values in groups}
     curves = {market: Curve.from_frame(table) for market, table in read_tables("curve").items()}
     return Snapshot(series, curves, read_tables("vintages"))
 

@@ -52,8 +52,10 @@ class Cache:
 
     def prune(self) -> None:
         """Delete large entries that have not been read for RETENTION_DAYS."""
+        if self.directory is None:
+            return
         oldest = time.time() - RETENTION_DAYS * 86400
-        for file in self.directory.glob("*") if self.directory else ():
+        for file in self.directory.glob("*"):
             with suppress(FileNotFoundError):
                 status = file.stat()
                 if file.is_file() and status.st_size > MIN_PRUNED_BYTES and status.st_mtime < oldest:

@@ -75,6 +75,7 @@ class LiveForecaster:
             for drivers in (history.published, history.late)
         )
         step_counts = targets["known_count"] + targets["last_step"] - targets["first_step"] + 1
+        is_daily = history.frequency == "daily"  # a weekly or monthly series has no daily prices to count
         return {name: table[name] for name in COLUMNS} | {
             "observed_date": history.frame.index[observed_row],
             "unit": self.unit or "",
@@ -82,9 +83,8 @@ class LiveForecaster:
             "observed_price": history.prices[observed_row],
             "nowcast_error": history.nowcast_errors[-1],
             "curve": self._average_curve(targets),
-            # A weekly or monthly series has no daily prices to count.
-            "known_days": targets["known_count"] * (history.frequency == "daily"),
-            "period_days": step_counts * (history.frequency == "daily"),
+            "known_days": np.where(is_daily, targets["known_count"], 0),
+            "period_days": np.where(is_daily, step_counts, 0),
             "fitted_until": str(predictor.cutoff),
             "drivers": " ".join(predictor.drivers),
             "stale_drivers": " ".join(name for name in predictor.drivers if np.isnan(published[name])),

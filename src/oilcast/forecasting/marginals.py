@@ -57,16 +57,10 @@ class PastErrors:
         stop = len(moments.origins) - last_step
         if stop < 1:
             return _get_prior_quantiles()
-        origin_indices = slice(
-            max(
-                0,
-                min(
-                    len(moments.origins) - self.model_forecast_count,
-                    stop - MIN_INDEPENDENT_OUTCOMES * last_step,
-                ),
-            ),
-            stop,
+        start = min(
+            len(moments.origins) - self.model_forecast_count, stop - MIN_INDEPENDENT_OUTCOMES * last_step
         )
+        origin_indices = slice(max(start, 0), stop)
         rows, floors = moments.origins[origin_indices], moments.floors[origin_indices]
         outcomes = (self.totals[rows + last_step] - self.totals[rows + first_step - 1]) / (
             last_step - first_step + 1
@@ -136,7 +130,9 @@ def _solve_mean_shift(logs: np.ndarray, mean: np.ndarray, floors: np.ndarray) ->
     shift = to_log(mean, floors) - to_log(_compute_mean(from_log(logs, floors)), floors)
     # That is exact only where all quantiles lie beyond the floor. Newton's method solves the other rows.
     rows = np.flatnonzero((logs[:, 0] + shift[:, 0] < 1) & (logs[:, -1] + shift[:, 0] > -1))
-    for _ in range(3 if len(rows) else 0):
+    if not len(rows):
+        return shift
+    for _ in range(3):
         quantiles = from_log(logs[rows] + shift[rows], floors[rows])
         slope = _compute_mean(np.maximum(np.abs(quantiles), floors[rows]))
         shift[rows] += (mean[rows] - _compute_mean(quantiles)) / slope

@@ -12,7 +12,7 @@ from oilcast.data.storage.merging import MergeError, overwrite_values, relabel_p
 from oilcast.data.validation.timing import RECENT_LENGTH
 from oilcast.errors import OilcastError
 from oilcast.features.nowcast import list_proxy_sources
-from oilcast.forecasting.request import ForecastRequest, Settlements
+from oilcast.forecasting.request import RequestData, Settlements
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.markets.calendars import Calendar
 from oilcast.markets.curves import Curve
@@ -31,7 +31,7 @@ def list_input_names(model_spec: ModelSpec) -> set[str]:
 
 
 def apply_request(
-    request: ForecastRequest,
+    request: RequestData,
     base: Snapshot,
     market: str,
     input_names: Collection[str],
@@ -79,12 +79,12 @@ def apply_request(
     )
 
 
-def _get_last_period_end(prices: pd.Series, request: ForecastRequest) -> np.datetime64:
+def _get_last_period_end(prices: pd.Series, request: RequestData) -> np.datetime64:
     """The end of the period of the last sent value of `prices`."""
     return get_period_end(to_days(request.series[str(prices.name)].index[-1:]), infer_period(prices))[0]
 
 
-def _find_origin(request: ForecastRequest, prices: pd.Series, params: Params) -> np.datetime64:
+def _find_origin(request: RequestData, prices: pd.Series, params: Params) -> np.datetime64:
     """The last date of a sent price of the market, or of one that can nowcast it."""
     market = str(prices.name)
     sources = list_proxy_sources(market, params.get_series(market))
@@ -133,7 +133,8 @@ def _validate_continuity(
         missing_counts = np.rint(np.diff(ends) / DAY / period_days) - 1
     limits = np.full(len(missing_counts), MAX_CLOSURE_DAYS if period == "daily" else 0)
     if not is_market:
-        limits = np.maximum(limits + (period == "daily"), (series_params.stale or 0) // STALE_DAYS[period])
+        driver_limit = MAX_CLOSURE_DAYS + 1 if period == "daily" else 0
+        limits[:] = max(driver_limit, (series_params.stale or 0) // STALE_DAYS[period])
     elif missing_counts.sum() > MAX_CLOSURE_DAYS + len(missing_counts) / 10:
         limits[:] = 0  # too many to be closures, as when only Fridays are sent
     elif sent_ends[0] > known_ends[-1]:

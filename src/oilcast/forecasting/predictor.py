@@ -76,11 +76,8 @@ class Predictor:
         needs_errors = length > 1 or steps.shape is None
         errors = self._get_past_errors(history, steps, length) if needs_errors else None
         values = np.empty((len(origin_rows), 1 + len(QUANTILE_COLUMNS)))
-        order = np.lexsort((last_steps, first_steps))
-        for rows in np.split(
-            order, np.flatnonzero(np.diff(first_steps[order]) | np.diff(last_steps[order])) + 1
-        ):
-            first_step, last_step = int(first_steps[rows[0]]), int(last_steps[rows[0]])
+        for first_step, last_step in set(zip(first_steps.tolist(), last_steps.tolist(), strict=True)):
+            rows = np.flatnonzero((first_steps == first_step) & (last_steps == last_step))
             has_shape = last_step == 1 and steps.shape is not None
             values[rows] = compute_span_distribution(
                 moments,

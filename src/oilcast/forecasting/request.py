@@ -34,7 +34,7 @@ class Settlements(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ForecastRequest:
+class RequestData:
     series: Mapping[str, pd.Series]
     settlements: Mapping[str, Settlements]  # by market
 
@@ -59,7 +59,7 @@ def parse_request(
     market: str,
     series_names: Collection[str],
     today: dt.date,
-) -> ForecastRequest:
+) -> RequestData:
     """A row without `series` belongs to `market`. Rows may come in any order, and may be repeated."""
     names = list(map(str, columns))
     validate_column_names(names)
@@ -89,7 +89,7 @@ def parse_request(
                 raise OilcastError(f"{name} has two values for {date}: {stored_value:g} and {value:g}.")
         except OilcastError as error:
             raise OilcastError(f"Row {row_number}: {error}") from None
-    return ForecastRequest(
+    return RequestData(
         {name: _build_series(name, values) for name, values in prices.items()},
         {name: _build_settlements(values) for name, values in settlements.items()},
     )
@@ -97,10 +97,7 @@ def parse_request(
 
 def build_request_rows(snapshot: Snapshot, date_count: int) -> pd.DataFrame:
     """The last `date_count` values of each series and each curve's last date, which keep the origin."""
-    tables = [
-        pd.DataFrame({"date": values.index, "series": name, "value": values.to_numpy()}).tail(date_count)
-        for name, values in snapshot.items()
-    ]
+    tables = [snapshot.to_frame().groupby("series").tail(date_count)]
     for market, curve in snapshot.curves.items():
         rows = curve.select_rows(slice(-1, None)).to_frame()
         rows = rows[rows["expiry"] >= rows["date"]].rename(columns={"settlement": "value"})

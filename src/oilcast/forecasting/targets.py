@@ -44,9 +44,9 @@ def build_target_columns(
         )
     max_horizon = MAX_HORIZONS.get(sampling, 2 * history.calendar.max_steps)
     selected = np.unique(list(horizons or HORIZONS.get(sampling) or range(1, max_horizon + 1)))
-    if (horizon := next(iter(selected[(selected < 1) | (selected > max_horizon)]), None)) is not None:
+    if len(invalid := selected[(selected < 1) | (selected > max_horizon)]):
         raise OilcastError(
-            f"horizon={horizon} is out of range for sampling={sampling}; expected 1 to {max_horizon}."
+            f"horizon={invalid[0]} is out of range for sampling={sampling}; expected 1 to {max_horizon}."
         )
     build = _build_step_targets if sampling == history.frequency else _build_average_targets
     columns = build(history, sampling, selected, rows)

@@ -93,7 +93,7 @@ class Calendar:
             return cls(frequency, "none", "0000100")
         # Only the first 250 dates set the weekmask, so that later rows cannot change it.
         counts = np.bincount(get_weekday(dates[:250]), minlength=7)
-        return cls(frequency, holidays, "".join("01"[int(count > counts.max() / 2)] for count in counts))
+        return cls(frequency, holidays, "".join(np.where(counts > counts.max() / 2, "1", "0")))
 
     @property
     def max_steps(self) -> int:

@@ -103,7 +103,8 @@ class ContractMatrix:
         """The monthly slope of the last year of contracts but the first two, and its time constant."""
         last_columns, rows = self.last_columns, np.arange(len(self))
         spans, is_crude = (last_columns - 2).clip(0, 12), self.curve.rule in ("cl", "brent")
-        spans *= is_crude or spans == 12  # less than a year of another curve may be a season
+        if not is_crude:
+            spans[spans < 12] = 0  # less than a year may be a season
         changes = self._settlements[rows, last_columns] - self._settlements[rows, last_columns - spans]
         decay_months = CRUDE_SLOPE_MONTHS if is_crude else PRODUCT_SLOPE_MONTHS
         return changes / spans.clip(1), np.minimum(decay_months, 2 * (last_columns + 1))
@@ -156,7 +157,7 @@ def _fill_gaps(prices: np.ndarray, is_seasonal: bool) -> np.ndarray:
         left, right = previous[rows, column], following[rows, column]
         has_shape = is_seasonal & (left > 12) & (right - left <= 12)
         shapes = [
-            np.where(has_shape, prices[rows, (index - 12) * has_shape], 0) for index in (left, column, right)
+            np.where(has_shape, prices[rows, np.maximum(index - 12, 0)], 0) for index in (left, column, right)
         ]
         near, far = prices[rows, left] - shapes[0], prices[rows, right] - shapes[2]
         prices[rows, column] = shapes[1] + near + (far - near) * (column - left) / (right - left)

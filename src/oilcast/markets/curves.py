@@ -110,7 +110,7 @@ class Curve:
             return np.full(np.broadcast(row_indices, delivery_months).shape, np.nan)
         valid_rows = np.clip(row_indices, 0, row_count - 1)
         months = np.asarray(delivery_months, dtype="datetime64[M]")
-        column_indices = (months - self.first_months[valid_rows]).astype(int)
+        column_indices = months.view(np.int64) - self.first_months.view(np.int64)[valid_rows]
         valid_columns = np.clip(column_indices, 0, column_count - 1)
         is_present = (valid_rows == row_indices) & (valid_columns == column_indices)
         return np.where(is_present, self.settlements[valid_rows, valid_columns], np.nan)

@@ -168,12 +168,12 @@ def find_user_code(path: str) -> Path | None:
     if package in ("oilcast", "__main__"):
         return None
     # The path comes first, because an imported module of this name may be another workspace's.
-    spec = (PathFinder.find_spec(package) or importlib.util.find_spec(package)) if package else None
-    if spec is None:
+    module_spec = (PathFinder.find_spec(package) or importlib.util.find_spec(package)) if package else None
+    if module_spec is None:
         raise OilcastError(
             f"Cannot find '{path}'. Put {package}.py in the workspace, or install its package."
         )
-    return Path(next(iter(spec.submodule_search_locations or [str(spec.origin)])))
+    return Path(next(iter(module_spec.submodule_search_locations or [str(module_spec.origin)])))
 
 
 def hash_user_code(path: str) -> str:

@@ -13,7 +13,7 @@ from oilcast.features.curve_inputs import (
 from oilcast.features.history import History
 from oilcast.markets.forward_curve import TRANSIENT_FRACTION
 from oilcast.models.base import Steps
-from oilcast.models.location_scale import INPUT_LIMIT, Design, fit_location_scale
+from oilcast.models.location_scale import INPUT_LIMIT, Design, fit_location
 
 LEADS = np.array([1, 5, 21, 63, 126])
 # The model's own drift overlaps with the basis, so it has less weight beside a curve.
@@ -53,9 +53,8 @@ def fit_curve_coefficients(history: History, rows: np.ndarray, other_means: np.n
         returns = (history.prices[origins + lead] - history.prices[origins]) / history.bases[origins]
         residuals = returns / volatility - inputs @ coefficients[index]
         location = Design(INPUT_NAMES, inputs.clip(-INPUT_LIMIT, INPUT_LIMIT), PRIOR_SCALES)
-        scale = Design(["level"], np.ones((len(origins), 1)), np.ones(1))
         weights = 0.5 ** ((origins[-1] - origins) / TRAINING_HALF_LIFE) / lead**0.6  # outcomes overlap
-        coefficients[index] += fit_location_scale(residuals, location, scale, weights)[0]
+        coefficients[index] += fit_location(residuals, location, weights)
     return coefficients
 
 

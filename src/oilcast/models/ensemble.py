@@ -10,11 +10,7 @@ from pydantic import Field, PositiveFloat
 from oilcast.features.calibration import WINDOW
 from oilcast.features.history import History
 from oilcast.models.base import Steps
-from oilcast.models.curve_drift import (
-    PRIOR_COEFFICIENTS,
-    add_curve_drift,
-    fit_curve_coefficients,
-)
+from oilcast.models.curve_drift import PRIOR_COEFFICIENTS, add_curve_drift, fit_curve_coefficients
 from oilcast.models.location_scale import Design
 from oilcast.models.regression import ScaleRegression
 from oilcast.models.signals import Signals, get_cause
@@ -92,8 +88,5 @@ class Ensemble(ScaleRegression["Ensemble.Settings"]):
 
     def build_designs(self, history: History, first_row: int = 0) -> tuple[Design, Design]:
         signals = Signals(history, self.related, self.log_level_drivers, self.settings.implied, first_row)
-        location, scale = (
-            Design.from_inputs(part).scale_prior(self.settings.looseness)
-            for part in (signals.location, signals.scale)
-        )
-        return location, scale
+        location, scale = signals.to_designs()
+        return location.scale_prior(self.settings.looseness), scale.scale_prior(self.settings.looseness)

@@ -31,7 +31,7 @@ class Garch(Model["Garch.Settings"]):
         self.unit = returns.std()  # a stored name; the optimiser converges best at unit variance
         if self.unit == 0:
             raise FitError("The price is constant, so GARCH has no variance to fit.")
-        variance = [0.01, 0.07] + [0.01] * self.asymmetric + [0.91]
+        variance = [0.01, 0.07, 0.01, 0.91] if self.asymmetric else [0.01, 0.07, 0.91]
         initial_values = [0.0, *variance] if settings.mean == "constant" else variance
         model: Any = arch_model(
             returns / self.unit, mean=settings.mean, o=int(self.asymmetric), dist=settings.distribution

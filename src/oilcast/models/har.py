@@ -33,11 +33,13 @@ class Har(ScaleRegression["Har.Settings"]):
 
     def build_designs(self, history: History) -> tuple[Design, Design]:
         squares, row_count = history.frame["clipped"] ** 2, len(history)
-        scale = {"level": (np.ones(row_count), 1.0)}
+        scale = {"level": np.ones(row_count)}
         for window in self.settings.windows:
             variance = squares.rolling(window, min_periods=1).mean().to_numpy() / history.volatility**2
-            scale[f"realised_{window}"] = np.log(variance + 0.05) / 2, 0.5
+            scale[f"realised_{window}"] = np.log(variance + 0.05) / 2
         for name in history.drivers.columns:
             gap = compute_implied_gap(history, name)
-            scale |= {f"{name}.known": (np.isfinite(gap) * 1.0, 0.5), f"{name}.gap": (gap, 0.5)}
-        return Design([], np.empty((row_count, 0)), np.empty(0)), Design.from_inputs(scale)
+            scale |= {f"{name}.known": np.isfinite(gap) * 1.0, f"{name}.gap": gap}
+        return Design([], np.empty((row_count, 0)), np.empty(0)), Design.from_inputs(
+            scale, 0.5, {"level": 1.0}
+        )

@@ -24,10 +24,12 @@ class Design:
     prior: np.ndarray
 
     @classmethod
-    def from_inputs(cls, inputs: Mapping[str, tuple[np.ndarray, float]]) -> Design:
-        """From each input's values and prior. A missing value becomes zero."""
-        columns, priors = zip(*inputs.values(), strict=True)
-        values = np.array(columns).clip(-INPUT_LIMIT, INPUT_LIMIT)
+    def from_inputs(
+        cls, inputs: Mapping[str, np.ndarray], prior: float, overrides: Mapping[str, float]
+    ) -> Design:
+        """`overrides` holds the priors that differ from `prior`, by name. A missing value becomes zero."""
+        priors = [overrides.get(name, prior) for name in inputs]
+        values = np.array(list(inputs.values())).clip(-INPUT_LIMIT, INPUT_LIMIT)
         values[np.isnan(values)] = 0
         return cls(list(inputs), np.ascontiguousarray(values.T), np.array(priors))
 
@@ -78,6 +80,12 @@ def fit_location_scale(
         if previous_loss - loss < CONVERGENCE_TOLERANCE:
             return beta, gamma
     raise FitError(f"The likelihood did not converge in {MAX_ITERATIONS} iterations.")
+
+
+def fit_location(outcome: np.ndarray, location: Design, weights: np.ndarray) -> np.ndarray:
+    """The location's coefficients, under a constant scale."""
+    scale = Design(["level"], np.ones((len(outcome), 1)), np.ones(1))
+    return fit_location_scale(outcome, location, scale, weights)[0]
 
 
 def _compute_newton_step(

@@ -10,7 +10,12 @@ from oilcast.features.calibration import compute_width_factors
 from oilcast.features.history import History
 from oilcast.models.base import Model, Steps, normalize_importance
 from oilcast.models.levels import LEVELS, QUANTILE_WEIGHTS
-from oilcast.models.location_scale import Design, estimate_residual_quantiles, fit_location_scale
+from oilcast.models.location_scale import (
+    Design,
+    estimate_residual_quantiles,
+    fit_location,
+    fit_location_scale,
+)
 
 LEADS = (1, 5, 21, 63)  # the last step of each block
 CORRECTION_POWERS = np.array([1, 0.5, 0, 0])  # by block: recent errors say little about later steps
@@ -115,17 +120,14 @@ class ScaleRegression[SettingsT: ScaleRegression.Settings](Model[SettingsT]):
         weights = _compute_decay_weights(rows, max(self.settings.half_lives))
         # The block's realised volatility estimates its scale much more precisely than its sum does.
         realised = np.sqrt(np.mean(block**2, axis=1) + 0.01)
-        weighted = (
-            z.values.T * weights / (0.12 * block_size)
-        )  # the variance of its log, over overlapping blocks
+        log_variance = 0.12 * block_size  # of its log, over overlapping blocks
+        weighted = z.values.T * weights / log_variance
         gamma = np.linalg.solve(weighted @ z.values + np.diag(z.prior**-2), weighted @ np.log(realised))
         gamma[0] += np.log(np.average((realised / np.exp(z.values @ gamma)) ** 2, weights=weights)) / 2
         beta = np.zeros(len(x.prior))
         if lead <= MAX_MEAN_LEAD:
-            level = Design(["level"], np.ones((len(rows), 1)), np.ones(1))
-            beta, _ = fit_location_scale(
-                block.sum(axis=1) / np.sqrt(block_size), x.scale_prior(2), level, weights * 2 / block_size
-            )
+            sums = block.sum(axis=1) / np.sqrt(block_size)
+            beta = fit_location(sums, x.scale_prior(2), weights * 2 / block_size)
         self.betas.append(MEAN_SHRINKAGE * beta)
         self.gammas.append(gamma)
 

@@ -7,7 +7,7 @@ import numpy as np
 from oilcast.features.history import History
 from oilcast.features.smoothing import compute_decayed_products, compute_decayed_sum, compute_ewma
 from oilcast.markets.periods import DAY, STEPS_PER_YEAR
-from oilcast.models.location_scale import INPUT_LIMIT
+from oilcast.models.location_scale import INPUT_LIMIT, Design
 
 LOCATION_PRIOR, SCALE_PRIOR, WIDE_PRIOR = 0.02, 0.08, 0.3
 # The half-life in steps and the ridge penalty of the rolling regression on related prices' lead.
@@ -47,9 +47,9 @@ class Signals:
         self, history: History, related: list[str], log_level_drivers: list[str], implied: str, first_row: int
     ) -> None:
         self.history, self.first_row, self.rows = history, first_row, slice(first_row, None)
-        self.volatility = history.volatility[self.rows]
-        self.location: dict[str, tuple[np.ndarray, float]] = {}
-        self.scale: dict[str, tuple[np.ndarray, float]] = {"level": (np.ones(len(self.volatility)), 1.0)}
+        self.implied, self.volatility = implied, history.volatility[self.rows]
+        self.location: dict[str, np.ndarray] = {}
+        self.scale: dict[str, np.ndarray] = {"level": np.ones(len(self.volatility))}
         self.absolute_returns = {
             half_life: self._compute_log_absolute_mean(history.returns, half_life)
             for half_life in (1.5, 5, 20, 100, 500)
@@ -64,103 +64,94 @@ class Signals:
                 previous_values = shift_rows(values)
                 for half_life in (1, 5, 20):
                     change = values[self.rows] - compute_ewma(previous_values, half_life, first_row)
-                    self._add_scale_feature(
-                        f"{name}.change_{half_life}", change * (3 if name == implied else 1.5)
-                    )
+                    self.scale[f"{name}.change_{half_life}"] = change * (3 if name == implied else 1.5)
                 values = values - previous_values
             deviation = np.sqrt(compute_ewma(values**2, 60, first_row))
-            self._add_location_feature(f"{name}.move", values[self.rows] / (deviation + 1e-12))
+            self.location[f"{name}.move"] = values[self.rows] / (deviation + 1e-12)
         if implied in drivers:
             self._add_implied_features(implied)
         if related:
-            self._add_lead_feature([drivers[name] for name in related])
+            self._add_lead_feature(np.array([drivers[name] for name in related]))
+
+    def to_designs(self) -> tuple[Design, Design]:
+        wide_priors = {"level": 1.0, f"{self.implied}.known": WIDE_PRIOR, f"{self.implied}.gap": WIDE_PRIOR}
+        location = Design.from_inputs(self.location, LOCATION_PRIOR, {"lead": WIDE_PRIOR / 2})
+        return location, Design.from_inputs(self.scale, SCALE_PRIOR, wide_priors)
 
     def _add_own_features(self) -> None:
         history, returns, rows = self.history, self.history.returns, self.rows
         half_life: float
-        self._add_location_feature("return", returns[rows] / self.volatility)
-        self._add_location_feature("return_before", shift_rows(returns)[rows] / self.volatility)
+        self.location["return"] = returns[rows] / self.volatility
+        self.location["return_before"] = shift_rows(returns)[rows] / self.volatility
         for half_life in (5, 20, 100):
-            self._add_location_feature(f"trend_{half_life}", self._compute_trend(half_life))
+            self.location[f"trend_{half_life}"] = self._compute_trend(half_life)
         for half_life, absolute_mean in self.absolute_returns.items():
-            self._add_scale_feature(f"size_{half_life}", absolute_mean)
+            self.scale[f"size_{half_life}"] = absolute_mean
         for half_life in (2, 10, 50):
-            self._add_scale_feature(
-                f"leverage_{half_life}", 0.3 * self._compute_trend(half_life).clip(-INPUT_LIMIT, INPUT_LIMIT)
+            self.scale[f"leverage_{half_life}"] = 0.3 * self._compute_trend(half_life).clip(
+                -INPUT_LIMIT, INPUT_LIMIT
             )
-        self._add_scale_feature(
-            "downside_volatility", self._compute_log_absolute_mean(2 * np.minimum(returns, 0), 10)
-        )
+        self.scale["downside_volatility"] = self._compute_log_absolute_mean(2 * np.minimum(returns, 0), 10)
         if history.frequency == "daily":
             days_to_next = history.frame["days_to_next"].to_numpy()[rows]
-            self._add_scale_feature("days_to_next", np.log(days_to_next))
+            self.scale["days_to_next"] = np.log(days_to_next)
             next_dates = history.dates[rows] + days_to_next.astype(int) * DAY
             for day in WEEKDAYS:
-                self._add_scale_feature(day, np.is_busday(next_dates, weekmask=day) * 1.0)
+                self.scale[day] = np.is_busday(next_dates, weekmask=day) * 1.0
 
     def _add_related_features(self, name: str, driver_returns: np.ndarray) -> None:
         volatility, rows, spread = self.volatility, self.rows, driver_returns - self.history.returns
         known = _mark_new_prices(driver_returns[rows])
         half_life: float
-        self._add_location_feature(f"{name}.return", driver_returns[rows] / volatility)
-        self._add_location_feature(f"{name}.return_before", shift_rows(driver_returns)[rows] / volatility)
+        self.location[f"{name}.return"] = driver_returns[rows] / volatility
+        self.location[f"{name}.return_before"] = shift_rows(driver_returns)[rows] / volatility
         gaps = {
             half_life: known * compute_decayed_sum(spread, half_life, self.first_row) / volatility
             for half_life in (0.7, 2, 10, 50)
         }
         for half_life in (2, 10, 50):
-            self._add_location_feature(
-                f"{name}.spread_{half_life}", gaps[half_life] / np.sqrt(min(half_life, 10))
-            )
+            self.location[f"{name}.spread_{half_life}"] = gaps[half_life] / np.sqrt(min(half_life, 10))
         # A wide spread reverts faster than a narrow one, and raises volatility.
         gap = (gaps[2] / np.sqrt(2)).clip(-INPUT_LIMIT, INPUT_LIMIT)
-        self._add_location_feature(f"{name}.wide_spread", gap - gap.clip(-1, 1))
-        self._add_location_feature(f"{name}.fresh_spread", gaps[0.7])
-        self._add_scale_feature(f"{name}.spread", 0.3 * np.abs(gap))
+        self.location[f"{name}.wide_spread"] = gap - gap.clip(-1, 1)
+        self.location[f"{name}.fresh_spread"] = gaps[0.7]
+        self.scale[f"{name}.spread"] = 0.3 * np.abs(gap)
         for half_life in (1.5, 5, 20):
             excess = (
                 self._compute_log_absolute_mean(driver_returns, half_life) - self.absolute_returns[half_life]
             )
-            self._add_scale_feature(f"{name}.size_{half_life}", known * excess)
-        self._add_scale_feature(
-            f"{name}.leverage", 0.3 * (driver_returns[rows] / volatility).clip(-INPUT_LIMIT, INPUT_LIMIT)
+            self.scale[f"{name}.size_{half_life}"] = known * excess
+        self.scale[f"{name}.leverage"] = 0.3 * (driver_returns[rows] / volatility).clip(
+            -INPUT_LIMIT, INPUT_LIMIT
         )
-        self._add_scale_feature(
-            f"{name}.spread_volatility_ratio",
-            known
-            * (self._compute_log_absolute_mean(spread, 5) - self._compute_log_absolute_mean(spread, 100)),
+        self.scale[f"{name}.spread_volatility_ratio"] = known * (
+            self._compute_log_absolute_mean(spread, 5) - self._compute_log_absolute_mean(spread, 100)
         )
 
     def _add_implied_features(self, name: str) -> None:
         gap = compute_implied_gap(self.history, name)
         known = np.where(np.isnan(gap[self.rows]), np.nan, 1.0)
-        self.scale[f"{name}.known"] = known, WIDE_PRIOR
-        self.scale[f"{name}.gap"] = gap[self.rows], WIDE_PRIOR
+        self.scale[f"{name}.known"] = known
+        self.scale[f"{name}.gap"] = gap[self.rows]
         premium = gap - self._compute_log_absolute_mean(self.history.returns, 20, all_rows=True)
-        self._add_scale_feature(f"{name}.premium", known * compute_ewma(premium, 100, self.first_row))
+        self.scale[f"{name}.premium"] = known * compute_ewma(premium, 100, self.first_row)
         # Past absolute returns matter less beside implied volatility, and get their weight back if it stops.
         for half_life, absolute_mean in self.absolute_returns.items():
-            self._add_scale_feature(f"{name}.size_{half_life}", known * absolute_mean)
+            self.scale[f"{name}.size_{half_life}"] = known * absolute_mean
 
-    def _add_lead_feature(self, related_returns: list[np.ndarray]) -> None:
+    def _add_lead_feature(self, drivers: np.ndarray) -> None:
         """A ridge regression, solved at each step because the lead of one price over another varies."""
-        returns, volatility, drivers = (
-            self.history.returns,
-            self.history.volatility,
-            np.array(related_returns),
-        )
+        returns, volatility = self.history.returns, self.history.volatility
         spreads = _mark_new_prices(drivers) * compute_decayed_sum(drivers - returns, 2) / np.sqrt(2)
         inputs = (np.concatenate([drivers, spreads]) / volatility).clip(-INPUT_LIMIT, INPUT_LIMIT)
         inputs[np.isnan(inputs)] = 0
-        lagged_inputs, outcome = (
-            shift_rows(inputs, 0),
-            (returns / shift_rows(volatility, np.inf)).clip(-2.5, 2.5),
-        )
+        lagged_inputs = shift_rows(inputs, 0)
+        outcome = (returns / shift_rows(volatility, np.inf)).clip(-2.5, 2.5)
         products = compute_decayed_products(
             np.vstack([lagged_inputs, outcome]), lagged_inputs, LEAD_HALF_LIFE, self.first_row
         ).T
         weights = np.linalg.solve(products[..., :-1] + LEAD_PENALTY * np.eye(len(inputs)), products[..., -1:])
-        self.location["lead"] = (weights[..., 0] * inputs[:, self.rows].T).sum(axis=1), WIDE_PRIOR / 2
+        self.location["lead"] = (weights[..., 0] * inputs[:, self.rows].T).sum(axis=1)
 
     def _compute_log_absolute_mean(
         self, changes: np.ndarray, half_life: float, all_rows: bool = False
@@ -172,12 +163,6 @@ class Signals:
     def _compute_trend(self, half_life: float) -> np.ndarray:
         mean = compute_ewma(self.history.returns, half_life, self.first_row)
         return mean / self.volatility * np.sqrt(3 * half_life)
-
-    def _add_location_feature(self, name: str, values: np.ndarray) -> None:
-        self.location[name] = values, LOCATION_PRIOR
-
-    def _add_scale_feature(self, name: str, values: np.ndarray) -> None:
-        self.scale[name] = values, SCALE_PRIOR
 
 
 def _mark_new_prices(driver_returns: np.ndarray) -> np.ndarray:

@@ -99,12 +99,8 @@ class Svr(Tabular["Svr.Settings"]):
         inputs, target = inputs[-settings.max_rows :], target[-settings.max_rows :]
         gamma = 1 / (inputs.shape[1] * inputs.var() or 1) if settings.gamma == "scale" else settings.gamma
         regressor = SVR(C=settings.c, epsilon=settings.epsilon, gamma=gamma).fit(inputs, target)
-        vectors, weights, offset = (
-            regressor.support_vectors_,
-            regressor.dual_coef_[0],
-            regressor.intercept_[0],
-        )
-        return {"vectors": vectors, "weights": weights, "offset": offset, "gamma": gamma}
+        weights, offset = regressor.dual_coef_[0], regressor.intercept_[0]
+        return {"vectors": regressor.support_vectors_, "weights": weights, "offset": offset, "gamma": gamma}
 
     def apply_estimator(self, estimator: dict[str, Any], inputs: np.ndarray) -> np.ndarray:
         from scipy.spatial.distance import cdist

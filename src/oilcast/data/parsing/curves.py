@@ -50,7 +50,7 @@ IGNORED_NAME = f"{labels.SECONDARY_NAME}|{labels.BAR_FIELD_NAME}|{labels.DERIVED
 
 
 @dataclass(frozen=True)
-class _Quotes:
+class _Settlements:
     """The settlements of one table. `codes` indexes `labels` and broadcasts to `records.values`."""
 
     records: Records
@@ -102,7 +102,7 @@ def _read_own_table(content: Content) -> pd.DataFrame | None:
 
 def _read_wide_quotes(
     file_tables: FileTables, columns: list[Column], series_params: SeriesParams
-) -> list[_Quotes]:
+) -> list[_Settlements]:
     columns = split_by_series(_drop_contract_labels(columns))
     columns = [column for column in columns if len(column.table.get_sample(column.index))]
     if (requested := series_params.column) is not None:
@@ -133,7 +133,7 @@ def _read_wide_quotes(
         records = read_records(
             table, [column.index for column in selected.values()], first.record_indices, series_params
         )
-        quotes.append(_Quotes(records, np.arange(len(selected)), list(selected), contracts))
+        quotes.append(_Settlements(records, np.arange(len(selected)), list(selected), contracts))
     return quotes
 
 
@@ -164,7 +164,7 @@ def _select_settlement_column(columns: list[Column], series_params: SeriesParams
 
 def _read_long_quotes(
     file_tables: FileTables, columns: list[Column], series_params: SeriesParams
-) -> list[_Quotes]:
+) -> list[_Settlements]:
     contract_columns = {}
     for table in file_tables.tables:
         if column := _find_contract_column([column for column in columns if column.table is table]):
@@ -206,7 +206,7 @@ def _read_long_quotes(
             )
     if root is not None:
         contracts = _filter_by_root(contracts, root)
-    quotes = _Quotes(records, codes[:, None], names, contracts)
+    quotes = _Settlements(records, codes[:, None], names, contracts)
     expiry_index = table.find_index(labels.EXPIRY_NAME)
     if expiry_index in (None, contract_columns[table].index) or table.is_numeric(expiry_index):
         return [quotes]
@@ -256,7 +256,7 @@ def _encode_contract_labels(column: Column, records: Records) -> tuple[np.ndarra
     return codes, names
 
 
-def _build_curve_table(quotes: list[_Quotes]) -> pd.DataFrame:
+def _build_curve_table(quotes: list[_Settlements]) -> pd.DataFrame:
     contracts = {name: q.contracts[name] for q in quotes for name in q.labels if name in q.contracts}
     _check_contracts(contracts)
     names, parts = {name: code for code, name in enumerate(contracts)}, []

@@ -94,7 +94,7 @@ def _select_date_column(sheets: list[Sheet], series_params: SeriesParams) -> tup
 
 
 def _is_event_row(row: Row, index: int, is_below_header: bool) -> bool:
-    """True also for a damaged date, so that it is reported; False for titles, years and notes."""
+    """True also for a malformed date, so that it is reported; False for titles, years and notes."""
     cell = get_cell(row, index)
     text = format_cell(cell)
     if is_date(cell) or (len(re.findall(r"\d+", text)) > 2 and len(text.split()) == 1):

@@ -59,7 +59,7 @@ def _select_series(
     if requested is not None and len(columns) > 1:
         candidates = filter_requested_columns(file_tables, columns, requested)
     if wide := read_wide_vintages(candidates, series_params):
-        column_name, records, vintages = wide.name, wide.records, wide.vintages
+        column_name, records, vintages = wide
     else:
         column = select_column(file_tables, columns, requested, name, exact)
         column_name, records = column.name, _read_column(column, series_params)

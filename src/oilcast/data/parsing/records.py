@@ -76,10 +76,10 @@ def read_records(
     table: Table, value_indices: Sequence[int], record_indices: np.ndarray | None, series_params: SeriesParams
 ) -> Records:
     """The values of some columns in the dated rows at `record_indices`, or in all of them."""
-    if table.doubtful_date_index is not None and max(value_indices) > table.doubtful_date_index:
+    if table.ambiguous_date_index is not None and max(value_indices) > table.ambiguous_date_index:
         raise OilcastError(
             f"Column {max(value_indices) + 1} could be dated by column {table.date_index + 1} or by column "
-            f"{table.doubtful_date_index + 1}, which holds different dates. Delete the one that "
+            f"{table.ambiguous_date_index + 1}, which holds different dates. Delete the one that "
             "does not apply."
         )
     date_cells = table.get_cells(table.date_index)
@@ -203,7 +203,7 @@ def _check_undated_rows(table: Table, value_indices: Sequence[int]) -> None:
         for index in value_indices:
             if _is_data_row(table, row, index, is_inside) and not _is_subtotal(table, row_index, index):
                 raise _build_date_error(sheet.get_row_number(row_index), date_cell)
-    # A first record with a damaged date is located as part of the header.
+    # A first record with a malformed date is located as part of the header.
     for row_index, row in enumerate(table.header, table.start - len(table.header)):
         date_cell, value = get_cell(row, table.date_index), get_cell(row, value_indices[0])
         is_below_names = row_index + 1 == table.start and len(table.header) > 1
@@ -218,16 +218,16 @@ def _check_undated_rows(table: Table, value_indices: Sequence[int]) -> None:
 def _is_data_row(table: Table, row: Row, value_index: int, is_inside: bool) -> bool:
     """Whether a row without a readable date is a record, as opposed to a note or a total."""
     date_cell, value = get_cell(row, table.date_index), get_cell(row, value_index)
-    is_damaged = MALFORMED_DATE.match(str(date_cell)) is not None
+    is_malformed = MALFORMED_DATE.match(str(date_cell)) is not None
     if not is_number(value):
-        return is_damaged and (is_inside or not re.search(r"[^\W\d]{5}", str(date_cell)))
+        return is_malformed and (is_inside or not re.search(r"[^\W\d]{5}", str(date_cell)))
     if _is_total_row(table, row):
         return False
     if is_missing(date_cell) and not is_inside:
         return not _is_column_total(table, value_index, value)
     has_year = re.search(r"\b(19|20)\d\d\b", str(date_cell)) and len(str(date_cell).split()) <= 3
     is_year_label = bool(has_year) and not str(date_cell).endswith(":")
-    return is_inside or is_number(date_cell) or is_damaged or is_year_label
+    return is_inside or is_number(date_cell) or is_malformed or is_year_label
 
 
 def _is_total_row(table: Table, row: Row) -> bool:

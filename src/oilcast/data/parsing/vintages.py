@@ -2,7 +2,6 @@
 
 import datetime as dt
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,13 +14,6 @@ from oilcast.data.parsing.values.times import parse_times
 from oilcast.params.series import SeriesParams
 
 VINTAGE_LABEL = re.compile(r"(?P<name>.*?)[ _-]*(?P<date>(19|20)\d\d(-\d\d-\d\d|\d{4}))( 00:00:00)?")
-
-
-@dataclass(frozen=True)
-class WideVintages:
-    name: str
-    records: Records
-    vintages: pd.DataFrame
 
 
 def read_long_vintages(column: Column, records: Records, series_params: SeriesParams) -> pd.DataFrame | None:
@@ -38,8 +30,13 @@ def read_long_vintages(column: Column, records: Records, series_params: SeriesPa
     return _build_vintages(records.dates, known, records.values[:, 0], records.row_numbers, seconds)
 
 
-def read_wide_vintages(columns: list[Column], series_params: SeriesParams) -> WideVintages | None:
-    """ALFRED's shape: columns such as DCOILWTICO_20240131. An empty cell leaves the value unchanged."""
+def read_wide_vintages(
+    columns: list[Column], series_params: SeriesParams
+) -> tuple[str, Records, pd.DataFrame] | None:
+    """The series' name, records and vintages, from columns such as ALFRED's DCOILWTICO_20240131.
+
+    An empty cell leaves the value unchanged.
+    """
     columns = [column for column in columns if column.is_numeric]
     matches = [m for column in columns if (m := VINTAGE_LABEL.fullmatch("".join(column.labels[-1:])))]
     dates = [date for m in matches if isinstance(date := parse_date(m["date"]), dt.date)]
@@ -56,7 +53,7 @@ def read_wide_vintages(columns: list[Column], series_params: SeriesParams) -> Wi
         return None  # the labels are the delivery dates of a curve
     values = records.values[row_indices, column_indices]
     vintages = _build_vintages(observed, known, values, records.row_numbers[row_indices], None)
-    return WideVintages(matches[0]["name"] or "value", records, vintages)
+    return matches[0]["name"] or "value", records, vintages
 
 
 def _build_vintages(

@@ -72,9 +72,10 @@ def fetch_series(context: FetchContext, names: Sequence[str] = ()) -> Iterator[O
 
 def is_fatal(outcome: Outcome, params: Params, names: Sequence[str]) -> bool:
     """Forecasts can do without a current driver or curve, but not without a market or a requested name."""
-    if outcome.status != "failed" or outcome.name in names:
-        return outcome.status == "failed"
-    return not get_curve_market(outcome.name, params.series) and params.get_series(outcome.name).is_market
+    is_market = (
+        not get_curve_market(outcome.name, params.series) and params.get_series(outcome.name).is_market
+    )
+    return outcome.status == "failed" and (is_market or outcome.name in names)
 
 
 def _describe_source(url: str) -> str:
@@ -153,7 +154,8 @@ class _Job:
                     yield url, self._download_series(url)
                 elif not self._is_superseded(url):
                     table, failure = download_curve(url, self.market, self.context)
-                    self.failures += [f"{redact_url(url)}: {failure}"] if failure else []
+                    if failure:
+                        self.failures.append(f"{redact_url(url)}: {failure}")
                     yield url, table
             except OilcastError as error:
                 self.failures.append(f"{redact_url(url)}: {error}")

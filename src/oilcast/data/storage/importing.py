@@ -47,7 +47,8 @@ def import_source(
     params_path = workspace.root / "params.yaml"
     params, original_content, notes = load_params(params_path), params_path.read_bytes(), ()
     entry_options = {key: options[key] for key in options.keys() - FILE_SPECIFIC_KEYS}
-    if market := "role" not in options and get_curve_market(name, params.series):
+    market = None if "role" in options else get_curve_market(name, params.series)
+    if market:
         if invalid_keys := sorted(options.keys() - PARSING_KEYS - CURVE_ENTRY_KEYS):
             raise OilcastError(f"--{invalid_keys[0].replace('_', '-')} does not apply to a curve.")
         parsed = read_curve_table(source, parse_settings(SeriesParams, options, market))

@@ -1,4 +1,4 @@
-"""The evaluation of the validation rules, and the error that lists their findings."""
+"""The evaluation of the validation rules, and the error that lists their violations."""
 
 import datetime as dt
 from collections.abc import Callable, Collection
@@ -12,7 +12,7 @@ from oilcast.data.validation.rules import Rule, RuleSet, build_series_rules
 from oilcast.errors import OilcastError
 from oilcast.params.series import SeriesParams
 
-MAX_LISTED_FINDINGS = 10
+MAX_LISTED_VIOLATIONS = 10
 ACCEPT_ADVICE = (
     "If a gap, a stuck value or a jump is real, give the series `accept: ['YYYY-MM-DD']` in params.yaml, "
     "or --accept YYYY-MM-DD in `oilcast data add`. A new entry needs its `role` too."
@@ -32,14 +32,14 @@ class RuleViolation:
 
 @dataclass(frozen=True)
 class ValidationResult:
-    """The checks that an input passed, and the findings that its `accept` dates cover."""
+    """The checks that an input passed, and the violations that its `accept` dates cover."""
 
     checks: tuple[str, ...]
     accepted: tuple[RuleViolation, ...]
 
 
 class ValidationError(OilcastError):
-    """An input broke a validation rule. `lines` has one line for each finding.
+    """An input broke a validation rule. `lines` has one line for each violation.
 
     `is_acceptable` is true if `accept` can cover any of them.
     """
@@ -74,14 +74,14 @@ def enforce_rules(
     evaluator: Evaluator = find_failing_rows,
     build_trusted_rules: Callable[[], RuleSet] | None = None,
 ) -> ValidationResult:
-    """Raise a ValidationError that names the input as `label`, unless every finding is accepted.
+    """Raise a ValidationError that names the input as `label`, unless every violation is accepted.
 
-    `build_trusted_rules` describes an earlier version that passed validation: its findings are accepted.
+    `build_trusted_rules` describes an earlier version that passed validation: its violations are accepted.
     """
-    failing_rows, known_findings = evaluator(rule_set), set()
+    failing_rows, known_violations = evaluator(rule_set), set()
     if build_trusted_rules and any(map(len, failing_rows)):
         trusted = build_trusted_rules()
-        known_findings = {
+        known_violations = {
             _build_violation(trusted, rule, row_index)
             for rule, row_indices in zip(trusted.rules, find_failing_rows(trusted), strict=True)
             for row_index in row_indices
@@ -91,18 +91,18 @@ def enforce_rules(
     lines: list[str] = []
     is_acceptable = False
     for rule, row_indices in zip(rule_set.rules, failing_rows, strict=True):
-        for finding in (_build_violation(rule_set, rule, row_index) for row_index in row_indices):
-            if rule.acceptable and (finding.date in accepted_dates or finding in known_findings):
-                accepted.append(finding)
+        for violation in (_build_violation(rule_set, rule, row_index) for row_index in row_indices):
+            if rule.acceptable and (violation.date in accepted_dates or violation in known_violations):
+                accepted.append(violation)
             elif rule.whole_table:
                 lines.insert(
-                    0, f"{label} ({len(dates):,} values, {dates[0]} to {dates[-1]}) {finding.problem}."
+                    0, f"{label} ({len(dates):,} values, {dates[0]} to {dates[-1]}) {violation.problem}."
                 )
             else:
                 is_acceptable |= rule.acceptable
-                lines.append(f"{label}, {finding.date}: {finding.value:.10g} {finding.problem}.")
-    if len(lines) > MAX_LISTED_FINDINGS:
-        lines[MAX_LISTED_FINDINGS:] = [f"{label} has {len(lines) - MAX_LISTED_FINDINGS:,} more findings."]
+                lines.append(f"{label}, {violation.date}: {violation.value:.10g} {violation.problem}.")
+    if len(lines) > MAX_LISTED_VIOLATIONS:
+        lines[MAX_LISTED_VIOLATIONS:] = [f"{label} has {len(lines) - MAX_LISTED_VIOLATIONS:,} more findings."]
     if lines:
         raise ValidationError(lines, is_acceptable)
     return ValidationResult(tuple(dict.fromkeys(rule.check for rule in rule_set.rules)), tuple(accepted))
@@ -116,7 +116,7 @@ def enforce_series_rules(
     evaluator: Evaluator = find_failing_rows,
     trusted: pd.Series | None = None,
 ) -> ValidationResult:
-    """`trusted` is an earlier version that passed validation: its own findings count as accepted."""
+    """`trusted` is an earlier version that passed validation: its own violations count as accepted."""
     if series.empty:
         raise ValidationError([f"{label} has no values."])
     build_trusted_rules = (

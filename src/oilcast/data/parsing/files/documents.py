@@ -20,17 +20,17 @@ MAX_SPAN = 1000  # HTML's own limit for colspan
 
 def read_json(content: bytes) -> list[Sheet]:
     """One JSON document, or one per line."""
-    text, documents, position = decode_text(content).strip(), [], 0
+    text, documents, offset = decode_text(content).strip(), [], 0
     formats.check_shape(max(text.count("{"), text.count("[")), 1)
     decoder = json.JSONDecoder(object_pairs_hook=_build_object)
-    while position < len(text):
+    while offset < len(text):
         try:
-            document, position = decoder.raw_decode(text, position)
+            document, offset = decoder.raw_decode(text, offset)
         except json.JSONDecodeError as error:
             raise OilcastError(f"The JSON is invalid at line {error.lineno}: {error.msg}.") from None
         documents.append(document)
-        while position < len(text) and text[position].isspace():
-            position += 1
+        while offset < len(text) and text[offset].isspace():
+            offset += 1
     return _flatten_document(documents if len(documents) > 1 else documents[0])
 
 

@@ -41,7 +41,7 @@ class Table:
     sample: list[Row]  # dated rows from the whole table
     column_indices: tuple[int, ...] = ()  # without date_index
     # A further date column that may or may not date the columns to its right.
-    doubtful_date_index: int | None = None
+    ambiguous_date_index: int | None = None
     is_side_by_side: bool = False
 
     def get_labels(self, index: int) -> list[str]:
@@ -106,7 +106,7 @@ def _find_side_by_side_tables(sheet: Sheet) -> list[Table]:
     candidates = [table for index in range(width) if (table := _find_date_column(sheet, index, sample))]
     if not candidates:
         return []
-    tables, doubtful_indices = _select_date_columns(candidates)
+    tables, ambiguous_indices = _select_date_columns(candidates)
     first, last = tables[0], tables[-1]
     # Each block normally starts with its date column, but it may end with it.
     ends_with_date = len(tables) > 1 and not any(map(last.is_numeric, range(last.date_index + 1, width)))
@@ -117,12 +117,12 @@ def _find_side_by_side_tables(sheet: Sheet) -> list[Table]:
     blocks = []
     for table, (low, high) in zip(tables, pairwise([0, *inner_bounds, width]), strict=True):
         indices = tuple(index for index in range(low, high) if index != table.date_index)
-        doubtful = [i for i in indices if i in doubtful_indices or _has_unreadable_dates(table, i)]
+        ambiguous = [i for i in indices if i in ambiguous_indices or _has_unreadable_dates(table, i)]
         blocks.append(
             replace(
                 table,
                 column_indices=indices,
-                doubtful_date_index=next((i for i in doubtful if i > table.date_index), None),
+                ambiguous_date_index=next((i for i in ambiguous if i > table.date_index), None),
                 is_side_by_side=len(tables) > 1,
             )
         )
@@ -198,7 +198,7 @@ def _select_date_columns(candidates: list[Table]) -> tuple[list[Table], set[int]
     # A constant column, such as an export date, dates nothing.
     varying = [t for t in candidates if _is_named(t, labels.DATE_NAME) or len(set(_parse_sample(t))) > 1]
     tables: list[Table] = []
-    doubtful_indices = set()
+    ambiguous_indices = set()
     for candidate in varying or candidates:
         if not tables:
             tables.append(candidate)
@@ -213,8 +213,8 @@ def _select_date_columns(candidates: list[Table]) -> tuple[list[Table], set[int]
             if _is_named(candidate, labels.DATE_NAME) and has_repeats:
                 tables[-1] = candidate
             else:
-                doubtful_indices.add(candidate.date_index)
-    return tables, doubtful_indices
+                ambiguous_indices.add(candidate.date_index)
+    return tables, ambiguous_indices
 
 
 def _is_named(table: Table, pattern: str) -> bool:
@@ -329,5 +329,5 @@ def _get_signature(row: Row) -> str:
 
 def _is_short_title(row: Row) -> bool:
     text = " ".join(map(str, row)).strip()
-    is_damaged_record = text[:1].isdigit()
-    return len(text.split()) <= MAX_TITLE_WORDS and not is_damaged_record and not is_date(f"{text} 2000")
+    is_malformed_record = text[:1].isdigit()
+    return len(text.split()) <= MAX_TITLE_WORDS and not is_malformed_record and not is_date(f"{text} 2000")

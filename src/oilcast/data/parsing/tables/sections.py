@@ -15,7 +15,7 @@ MAX_GAP_DAYS = 21
 
 def join_sections(tables: list[Table], date_order: str | None) -> list[Table]:
     """One table, if `tables` differ only in their headings' numbers and months, and follow each other."""
-    if len(tables) < 2 or any(table.doubtful_date_index is not None for table in tables):
+    if len(tables) < 2 or any(table.ambiguous_date_index is not None for table in tables):
         return tables
     indices = {table: [table.date_index, *_list_filled_columns(table)] for table in tables}
     names = {tuple("".join(table.get_labels(i)[-1:]) for i in indices[table]) for table in tables}
