@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING
 from oilcast.errors import OilcastError, suggest_name
 from oilcast.params import Params
 from oilcast.runtime.failures import describe_error
-from oilcast.runtime.files import hash_path
 from oilcast.runtime.fingerprint import hash_libraries
+from oilcast.runtime.user_code import hash_user_files
 
 if TYPE_CHECKING:
     from oilcast.models.base import Model
@@ -180,7 +180,7 @@ def hash_user_code(path: str) -> str:
     if path in _registered_classes and not path.startswith("oilcast."):
         return _class_tokens.setdefault(_registered_classes[path], uuid.uuid4().hex[:20])
     code = find_user_code(path)
-    return hash_path(code, "*.py") if code else ""
+    return hash_user_files(code) if code else ""
 
 
 def hash_model_libraries(path: str) -> str:
