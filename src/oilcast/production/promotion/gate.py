@@ -201,7 +201,8 @@ def select_challenger(
     adjusted_pvalues = adjust_pvalues([pvalue for pvalue, _ in gains.values()]).tolist()
     results = {}
     for (name, (pvalue, horizon)), adjusted in zip(gains.items(), adjusted_pvalues, strict=True):
-        coverage = compute_coverage(candidates[name].take(one_step_tables[name]["row_index"]), sampling, gate)
+        row_indices = one_step_tables[name]["row_index"].to_numpy()
+        coverage = compute_coverage(candidates[name].take(row_indices), sampling, gate)
         statistics = GateStatistics(outcome_count, len(candidates), pvalue, adjusted, scores[name], coverage)
         results[name] = _evaluate_candidate(
             name, statistics, horizon, backtests, (live_records or {}).get(name)
