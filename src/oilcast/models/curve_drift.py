@@ -13,7 +13,7 @@ from oilcast.features.curve_inputs import (
 from oilcast.features.history import History
 from oilcast.markets.forward_curve import TRANSIENT_FRACTION
 from oilcast.models.base import Steps
-from oilcast.models.location_scale import INPUT_LIMIT, Design, fit_location
+from oilcast.models.location_scale import Design, clip_inputs, fit_location
 
 LEADS = np.array([1, 5, 21, 63, 126])
 # The model's own drift overlaps with the basis, so it has less weight beside a curve.
@@ -52,7 +52,7 @@ def fit_curve_coefficients(history: History, rows: np.ndarray, other_means: np.n
         inputs = np.column_stack([own_drift, slopes[:, index], basis])[is_known] / volatility[:, None]
         returns = (history.prices[origins + lead] - history.prices[origins]) / history.bases[origins]
         residuals = returns / volatility - inputs @ coefficients[index]
-        location = Design(INPUT_NAMES, inputs.clip(-INPUT_LIMIT, INPUT_LIMIT), PRIOR_SCALES)
+        location = Design(INPUT_NAMES, clip_inputs(inputs), PRIOR_SCALES)
         weights = 0.5 ** ((origins[-1] - origins) / TRAINING_HALF_LIFE) / lead**0.6  # outcomes overlap
         coefficients[index] += fit_location(residuals, location, weights)
     return coefficients

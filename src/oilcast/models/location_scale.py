@@ -29,7 +29,7 @@ class Design:
     ) -> Design:
         """`overrides` holds the priors that differ from `prior`, by name. A missing value becomes zero."""
         priors = [overrides.get(name, prior) for name in inputs]
-        values = np.array(list(inputs.values())).clip(-INPUT_LIMIT, INPUT_LIMIT)
+        values = clip_inputs(np.array(list(inputs.values())))
         values[np.isnan(values)] = 0
         return cls(list(inputs), np.ascontiguousarray(values.T), np.array(priors))
 
@@ -38,6 +38,10 @@ class Design:
 
     def scale_prior(self, factor: float) -> Design:
         return replace(self, prior=self.prior * factor)
+
+
+def clip_inputs(values: np.ndarray) -> np.ndarray:
+    return values.clip(-INPUT_LIMIT, INPUT_LIMIT)
 
 
 def fit_location_scale(

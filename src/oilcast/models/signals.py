@@ -7,7 +7,7 @@ import numpy as np
 from oilcast.features.history import History
 from oilcast.features.smoothing import compute_decayed_products, compute_decayed_sum, compute_ewma
 from oilcast.markets.periods import DAY, STEPS_PER_YEAR
-from oilcast.models.location_scale import INPUT_LIMIT, Design
+from oilcast.models.location_scale import Design, clip_inputs
 
 LOCATION_PRIOR, SCALE_PRIOR, WIDE_PRIOR = 0.02, 0.08, 0.3
 # The half-life in steps and the ridge penalty of the rolling regression on related prices' lead.
@@ -88,9 +88,7 @@ class Signals:
         for half_life, absolute_mean in self.absolute_returns.items():
             self.scale[f"size_{half_life}"] = absolute_mean
         for half_life in (2, 10, 50):
-            self.scale[f"leverage_{half_life}"] = 0.3 * self._compute_trend(half_life).clip(
-                -INPUT_LIMIT, INPUT_LIMIT
-            )
+            self.scale[f"leverage_{half_life}"] = 0.3 * clip_inputs(self._compute_trend(half_life))
         self.scale["downside_volatility"] = self._compute_log_absolute_mean(2 * np.minimum(returns, 0), 10)
         if history.frequency == "daily":
             days_to_next = history.frame["days_to_next"].to_numpy()[rows]
@@ -112,7 +110,7 @@ class Signals:
         for half_life in (2, 10, 50):
             self.location[f"{name}.spread_{half_life}"] = gaps[half_life] / np.sqrt(min(half_life, 10))
         # A wide spread reverts faster than a narrow one, and raises volatility.
-        gap = (gaps[2] / np.sqrt(2)).clip(-INPUT_LIMIT, INPUT_LIMIT)
+        gap = clip_inputs(gaps[2] / np.sqrt(2))
         self.location[f"{name}.wide_spread"] = gap - gap.clip(-1, 1)
         self.location[f"{name}.fresh_spread"] = gaps[0.7]
         self.scale[f"{name}.spread"] = 0.3 * np.abs(gap)
@@ -121,9 +119,7 @@ class Signals:
                 self._compute_log_absolute_mean(driver_returns, half_life) - self.absolute_returns[half_life]
             )
             self.scale[f"{name}.size_{half_life}"] = known * excess
-        self.scale[f"{name}.leverage"] = 0.3 * (driver_returns[rows] / volatility).clip(
-            -INPUT_LIMIT, INPUT_LIMIT
-        )
+        self.scale[f"{name}.leverage"] = 0.3 * clip_inputs(driver_returns[rows] / volatility)
         self.scale[f"{name}.spread_volatility_ratio"] = known * (
             self._compute_log_absolute_mean(spread, 5) - self._compute_log_absolute_mean(spread, 100)
         )
@@ -143,7 +139,7 @@ class Signals:
         """A ridge regression, solved at each step because the lead of one price over another varies."""
         returns, volatility = self.history.returns, self.history.volatility
         spreads = _mark_new_prices(drivers) * compute_decayed_sum(drivers - returns, 2) / np.sqrt(2)
-        inputs = (np.concatenate([drivers, spreads]) / volatility).clip(-INPUT_LIMIT, INPUT_LIMIT)
+        inputs = clip_inputs(np.concatenate([drivers, spreads]) / volatility)
         inputs[np.isnan(inputs)] = 0
         lagged_inputs = shift_rows(inputs, 0)
         outcome = (returns / shift_rows(volatility, np.inf)).clip(-2.5, 2.5)
