@@ -69,6 +69,15 @@ def test_frame_round_trip_recovers_the_rule(spot):
     np.testing.assert_array_equal(restored.expiry_table, curve.expiry_table)
 
 
+def test_with_rows_equals_a_curve_of_all_rows(spot):
+    curve = Curve.from_frame(simulate_rows(spot), "cl")
+    dates = np.array([curve.dates[-3], curve.dates[-1] + np.timedelta64(1, "D")])
+    added = (dates, curve.first_months[-3] + np.array([0, 60]) * MONTH, np.array([55.0, 56.0]))
+    all_rows = [np.concatenate(pair) for pair in zip(curve.to_rows(), added, strict=True)]
+    assert curve.with_rows(*added).fingerprint == Curve.from_rows(*all_rows, curve.expiry_table).fingerprint
+    assert curve.with_rows(*(values[:0] for values in added)).fingerprint == curve.fingerprint
+
+
 def test_later_rows_leave_no_trace_after_truncation(spot):
     rows = simulate_rows(spot)
     distant_contract = pd.DataFrame({"date": [spot.index[-1]], "contract": "2030-12", "settlement": 70.0})

@@ -14,7 +14,7 @@ from oilcast.markets.expiries import (
     get_month_indices,
     match_expiry_rule,
 )
-from oilcast.markets.periods import MONTH, to_days
+from oilcast.markets.periods import to_days
 from oilcast.runtime.files import hash_values
 
 
@@ -67,7 +67,7 @@ class Curve:
     def to_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each settlement's date, delivery month and value, sorted by the first two."""
         row_indices, column_indices = np.nonzero(~np.isnan(self.settlements))
-        months = self.first_months[row_indices] + column_indices * MONTH
+        months = (self.first_months.view(np.int64)[row_indices] + column_indices).view("datetime64[M]")
         return self.dates[row_indices], months, self.settlements[row_indices, column_indices]
 
     def with_rows(self, dates: np.ndarray, delivery_months: np.ndarray, settlements: np.ndarray) -> Curve:

@@ -55,3 +55,14 @@ def test_multi_line_cell_may_start_a_line_with_a_date():
 def test_stray_quote_consumes_no_row(rows):
     with pytest.raises(OilcastError, match="Row 2 has an unclosed quote"):
         read_table(f"name,date,price,notes\n{rows}".encode())
+
+
+def test_plain_header_sets_the_separator_without_a_search_for_dates(monkeypatch):
+    monkeypatch.delattr("oilcast.data.parsing.files.delimited.is_date")
+    table = read_table(b"name,price\nposition 1000,1.5\n")
+    assert table.get_cells(0, 1) == ["position 1000", "1.5"]
+
+
+def test_comma_in_a_title_is_not_the_separator():
+    sheet = read_table(b"Brent, daily\n2026-01-13 61,5\n2026-01-14 62,5\n").sheet
+    assert sheet.rows[1] == ["2026-01-13", "61,5"]

@@ -184,8 +184,8 @@ def _mask_data_rows(table: Table, row_indices: list[int], value_indices: Sequenc
                 or (isinstance(date, Quarter) and len(date_types) > 1)
                 or (date_types - {Month, Quarter} and _is_subtotal(table, row_index, value_indices[0]))
             )
-        remarks = (get_cell(row, index) for index in remark_indices)
-        if has_name((text for text in remarks if isinstance(text, str) and text), labels.TOTAL_LABEL):
+        remarks = [text for i in remark_indices if (text := get_cell(row, i)) and isinstance(text, str)]
+        if remarks and has_name(remarks, labels.TOTAL_LABEL):
             mask[mask_index] = False
     return mask
 

@@ -65,10 +65,13 @@ class Table:
 
     def get_sample(self, index: int) -> Cells:
         """Some of a column's non-missing cells."""
-        cells = [cell for row in self.sample if not is_missing(cell := get_cell(row, index))]
-        return cells or sample_rows(
-            [cell for cell in self.get_cells(index) if cell != "" and cell == cell], 6
-        )
+        if cells := [cell for row in self.sample if not is_missing(cell := get_cell(row, index))]:
+            return cells
+        table = self
+        if self.sheet.columns is None:  # so that only the dates beside a sparse column's cells are parsed
+            rows = [row for row in self.sheet.rows[self.start :] if get_cell(row, index) != ""]
+            table = replace(self, sheet=Sheet(rows), start=0)
+        return sample_rows([cell for cell in table.get_cells(index) if cell != "" and cell == cell], 6)
 
     def is_numeric(self, index: int) -> bool:
         if self.sheet.columns is not None and self.sheet.columns[index].dtype.kind == "f":

@@ -73,6 +73,8 @@ def resolve_numbers(
 
     `english_signs` holds the signs (".", ",") that keep their English meaning if no cell decides.
     """
+    if all(type(cell) is float and math.isfinite(cell) for cell in cells):  # a workbook's own numbers
+        return np.array(cells, dtype=float), mark or "point"
     candidates, mismatches = {}, []
     for candidate in [mark] if mark else GRAMMARS:
         values = []
