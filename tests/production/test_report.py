@@ -159,6 +159,8 @@ def test_downloads_hold_the_forecasts_and_the_book_as_numbers(browser, report_ro
             months["mean"].tolist()
         )
 
+        values = download_csv(page, "Value")
+        assert (values["unit"].iloc[0], values["currency"].iloc[0]) == ("bbl", "USD")
         risk = download_csv(page, "Risk by position, 1 day")
         assert risk["name"].tolist() == [MARKUP, "'=1+1", "swap", "total"]
         assert risk["component_var"][:-1].sum() == pytest.approx(risk["var"].iloc[-1])

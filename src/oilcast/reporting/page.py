@@ -137,5 +137,6 @@ def _get_alignment(column: FormattedColumn) -> str:
 
 
 def _format_csv(rows: pd.DataFrame, unit: str = "") -> str:
-    rows = drop_display_columns(rows)
-    return to_csv(rows.assign(unit=unit) if unit else rows).decode()
+    """A table that has its own column `unit`, for its quantities, gets `unit` as the column `currency`."""
+    rows, name = drop_display_columns(rows), "currency" if "unit" in rows else "unit"
+    return to_csv(rows.assign(**{name: unit}) if unit else rows).decode()
