@@ -5,6 +5,7 @@ import io
 import re
 import shutil
 from contextlib import chdir, contextmanager
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -396,6 +397,19 @@ def test_the_report_follows_a_forced_promotion_and_a_rollback(writable_root):
     assert "no_change makes the forecasts, for the reason" in api.report().read_text()
     api.rollback("wti")
     assert_champion("garch")
+
+
+def test_the_published_copy_omits_the_alarms_of_a_books_limits(writable_root):
+    store = open_registry(writable_root).store
+    experiment_id = store.get_experiment_id("reports")
+    with skip_verification():
+        api.promote("wti", model="no_change", force="a test")
+    alarm = CheckResult("var limit", "alarm", "123,456 usd", market="positions.csv")
+    assert "123,456 usd" in save_report(create_context(), findings=[alarm]).read_text()
+    newest_run, _ = store.client.search_runs([experiment_id], order_by=["start_time DESC"])
+    page = Path(store.client.download_artifacts(newest_run.info.run_id, "report.html")).read_text()
+    assert "Forecast by no_change" in page
+    assert "123,456 usd" not in page
 
 
 def test_an_unchanged_workspace_is_not_scored_or_published_again(writable_root, monkeypatch):

@@ -205,5 +205,7 @@ def _publish_report(store: Store, report: Report) -> None:
         run_description = "Open report.html under Artifacts. outputs/report.html has the latest forecast."
         experiment_id = store.get_experiment_id(EXPERIMENT, description)
         run = store.get_or_create_run(experiment_id, key, name, {"kind": "report"}, run_description)
-        store.log_files(run.info.run_id, {"report.html": report.render_html(with_book=False)})
+        books = report.context.params.book.tracked  # a limit's alarm quotes the book's figures
+        public = replace(report, findings=[check for check in report.findings if check.market not in books])
+        store.log_files(run.info.run_id, {"report.html": public.render_html(with_book=False)})
         store.finish_run(run)
