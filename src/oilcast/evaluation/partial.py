@@ -37,12 +37,8 @@ def rank_partial_models(aligned: AlignedForecasts, benchmarks: Sequence[str] = B
     errors = np.column_stack([table["mean"].fillna(table["q0.5"]) - table["actual"] for table in tables])
     losses = np.full(errors.shape, np.nan)
     if levels:
-        losses = (
-            2
-            * np.mean(
-                [[compute_pinball_loss(table, level) for table in tables] for level in levels], axis=0
-            ).T
-        )
+        pinball_losses = [[compute_pinball_loss(table, level) for table in tables] for level in levels]
+        losses = 2 * np.mean(pinball_losses, axis=0).T
     columns: dict[str, Any] = aligned.describe_rows(slice(None)) | {
         "outcomes": len(errors),
         "separate": len(select_nonoverlapping_rows(aligned.shared)),
@@ -68,6 +64,6 @@ def rank_partial_models(aligned: AlignedForecasts, benchmarks: Sequence[str] = B
     columns |= {"ranked_by": loss, "p_first": np.nan}
     if columns["separate"] >= MIN_OUTCOMES and np.isfinite(columns[loss]).any():
         # Two-sided, since the reference is selected by the same losses.
-        first, overlap = int(np.nanargmin(columns[loss])), count_overlap(aligned.shared)
-        columns["p_first"] = compare_with_benchmark(row_losses, first, overlap, "two-sided")[1]
+        leader_index, overlap = int(np.nanargmin(columns[loss])), count_overlap(aligned.shared)
+        columns["p_first"] = compare_with_benchmark(row_losses, leader_index, overlap, "two-sided")[1]
     return sort_leaderboard(pd.DataFrame(columns), loss)

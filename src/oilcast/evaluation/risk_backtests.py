@@ -106,7 +106,7 @@ def compute_fz0_loss(loss: np.ndarray, var: np.ndarray, shortfall: np.ndarray, r
 def backtest_risk(table: pd.DataFrame) -> pd.DataFrame:
     """A row for each side and confidence, from one model, task and horizon, without overlaps."""
     table = table[table["actual"].notna()].sort_values("origin")
-    one_day = table["sampling"].iloc[0] == "daily" and table["horizon"].iloc[0] == 1
+    is_one_day = table["sampling"].iloc[0] == "daily" and table["horizon"].iloc[0] == 1
     table = table.iloc[select_nonoverlapping_rows(table)]
     pit, rows = compute_pit(table), []
     for side in SIDES:
@@ -114,9 +114,16 @@ def backtest_risk(table: pd.DataFrame) -> pd.DataFrame:
         for confidence in CONFIDENCES:
             var, rate = compute_var(table, confidence, side), round(1 - confidence, 10)
             shortfall, exceeded = compute_expected_shortfall(table, confidence, side), loss > var
-            basel = get_basel_zone(exceeded) if one_day and confidence == 0.99 else None
-            # With less than one exceedance expected, the tests' approximations are invalid.
-            testable = 1 if rate * len(exceeded) >= 1 else np.nan
+            basel = get_basel_zone(exceeded) if is_one_day and confidence == 0.99 else None
+            tail_probabilities = pit if side == "long" else 1 - pit
+            pvalues = {
+                "p_kupiec": run_kupiec_test(exceeded, rate).pvalue,
+                "p_independence": run_independence_test(exceeded).pvalue,
+                "p_christoffersen": run_christoffersen_test(exceeded, rate).pvalue,
+                "p_shortfall": run_du_escanciano_test(tail_probabilities, rate).pvalue,
+            }
+            if rate * len(exceeded) < 1:  # the tests' approximations need one expected exceedance
+                pvalues = dict.fromkeys(pvalues, np.nan)
             rows.append(
                 {
                     "side": side,
@@ -126,11 +133,7 @@ def backtest_risk(table: pd.DataFrame) -> pd.DataFrame:
                     "exceedances": int(exceeded.sum()),
                     "mean_var": var.mean(),
                     "mean_shortfall": shortfall.mean(),
-                    "p_kupiec": run_kupiec_test(exceeded, rate).pvalue * testable,
-                    "p_independence": run_independence_test(exceeded).pvalue * testable,
-                    "p_christoffersen": run_christoffersen_test(exceeded, rate).pvalue * testable,
-                    "p_shortfall": run_du_escanciano_test(pit if side == "long" else 1 - pit, rate).pvalue
-                    * testable,
+                    **pvalues,
                     "shortfall_ratio": loss[exceeded].sum() / shortfall[exceeded].sum()
                     if exceeded.any()
                     else np.nan,

@@ -1,11 +1,12 @@
 """One market's diagnostics as sentences and tables, for a terminal or a page."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from oilcast.reporting.summaries import BRENT_CAUTION, SIGNIFICANCE, format_number, join_names
+from oilcast.reporting.summaries import BRENT_CAUTION, SIGNIFICANCE
+from oilcast.reporting.tables import format_number, join_names
 from oilcast.results import Column, Table
 
 MOMENTS = ("mean", "deviation", "minimum", "median", "maximum", "iqr")
@@ -34,19 +35,8 @@ LAG_ORDER_COLUMNS = [
 
 def list_findings(market: str, diagnostics: Mapping[str, Any]) -> list[str]:
     """`diagnostics` is one market's entry of diagnostics.json."""
-    lines = []
     tests = [test for test in diagnostics["granger"] if test["leader"] == "driver" and test["p"] is not None]
-    for quantity, label in (("return", "return"), ("magnitude", "return's magnitude")) if tests else ():
-        leaders = sorted(
-            {
-                test["driver"]
-                for test in tests
-                if test["of"] == quantity and test["p_robust_holm"] < SIGNIFICANCE
-            }
-        )
-        verb = "lead" if len(leaders) > 1 else "leads" if leaders else "is shown to lead"
-        lines.append(f"{join_names(leaders or ['No driver'])} {verb} the {label}.")
-        lines += [BRENT_CAUTION] * ((market, quantity) == ("brent", "return") and "wti" in leaders)
+    lines = list(_describe_leaders(market, tests)) if tests else []
     if orders := diagnostics["lag_order"]:
         aic, bic = (min(orders, key=lambda order: order[name])["lags"] for name in ("aic", "bic"))
         lines.append(
@@ -55,6 +45,18 @@ def list_findings(market: str, diagnostics: Mapping[str, Any]) -> list[str]:
     if diagnostics["left_out"]:
         lines.append(f"Excluded for too few or constant values: {join_names(diagnostics['left_out'])}.")
     return lines
+
+
+def _describe_leaders(market: str, tests: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    significant = [test for test in tests if test["p_robust_holm"] < SIGNIFICANCE]
+    for quantity, label in (("return", "return"), ("magnitude", "return's magnitude")):
+        leaders = sorted({test["driver"] for test in significant if test["of"] == quantity})
+        if leaders:
+            yield f"{join_names(leaders)} {'lead' if len(leaders) > 1 else 'leads'} the {label}."
+        else:
+            yield f"No driver is shown to lead the {label}."
+        if market == "brent" and quantity == "return" and "wti" in leaders:
+            yield BRENT_CAUTION
 
 
 def build_diagnostic_tables(diagnostics: Mapping[str, Any]) -> list[Table]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 
 import pandas as pd
 
@@ -35,13 +36,13 @@ def format_forecast(table: pd.DataFrame, is_short: bool = False) -> str:
         blocks.append("A range holds the outcome with that probability. --all prints every row, with VaR.")
         if "barrels" not in table:
             return "\n\n".join(blocks)
-    first = table.iloc[0]
+    first_row = table.iloc[0]
     position = "one unit"
     if "barrels" in table:
-        side = "short" if first["barrels"] < 0 else "long"
-        position = f"{abs(first['barrels']):,.10g} barrels {side}, in dollars"
+        side = "short" if first_row["barrels"] < 0 else "long"
+        position = f"{abs(first_row['barrels']):,.10g} barrels {side}, in dollars"
     legend = (
-        f"VaR and ES (expected shortfall) at {100 * first['confidence']:g}%: the loss on {position}, "
+        f"VaR and ES (expected shortfall) at {100 * first_row['confidence']:g}%: the loss on {position}, "
         "from the price at the origin, or from an average's mean."
     )
     return "\n\n".join([*blocks, legend])
@@ -50,14 +51,14 @@ def format_forecast(table: pd.DataFrame, is_short: bool = False) -> str:
 def format_explanation(table: pd.DataFrame) -> str:
     blocks = []
     for _, rows in table.groupby([*TASK_COLUMNS, "horizon"], sort=False):
-        first = rows.iloc[0]
-        decimals = _get_decimals(first["unit"], rows["median"].iloc[-1])
+        first_row = rows.iloc[0]
+        decimals = _get_decimals(first_row["unit"], rows["median"].iloc[-1])
         signs = ["", *["+"] * (len(rows) - 2), ""]
         columns = {
             label: [f"{value:{sign}z.{decimals}f}" for value, sign in zip(rows[name], signs, strict=True)]
             for label, name in (("median", "median"), ("width of 80% range", "width_80"))
         }
-        title = f"{_describe_task(first)}, {first['period']}"
+        title = f"{_describe_task(first_row)}, {first_row['period']}"
         blocks.append(f"{title}\n{format_table(pd.DataFrame({'cause': rows['cause'].to_numpy()} | columns))}")
     legend = "The first row has the market's long-run volatility. Each later cause adds to the rows above it."
     return "\n\n".join([*blocks, legend])
@@ -81,7 +82,7 @@ def format_range(rows: pd.DataFrame, low: str, high: str) -> pd.Series:
 
 
 def _format_block(rows: pd.DataFrame, is_short: bool) -> str:
-    first, format_price = rows.iloc[0], make_price_formatter(rows.iloc[0])
+    first_row, format_price = rows.iloc[0], make_price_formatter(rows.iloc[0])
     is_daily = (rows["sampling"] == "daily").all()
     columns = {"date" if is_daily else "period": label_targets(rows)}
     columns |= {"days": rows["horizon"].astype(str)} if is_daily else {}
@@ -90,28 +91,24 @@ def _format_block(rows: pd.DataFrame, is_short: bool) -> str:
         columns["curve"] = rows["curve"].map(format_price)
     for label, low, high in (("80% range", "q0.1", "q0.9"), ("95% range", "q0.025", "q0.975")):
         columns[label] = format_range(rows, low, high)
-    for side in [] if "barrels" in rows or is_short else ["long", "short"]:
-        columns |= {
-            f"{label} {side}": rows[f"{label.lower()}_{side}"].map(format_price) for label in ("VaR", "ES")
-        }
-    for label in ("VaR", "ES") if "barrels" in rows else ():
-        columns[label] = rows[f"{label.lower()}_money"].map(
-            lambda loss: "no unit" if pd.isna(loss) else f"{loss:,.0f}"
-        )
+    if "barrels" in rows:
+        for label in ("VaR", "ES"):
+            columns[label] = rows[f"{label.lower()}_money"].map(_format_loss)
+    elif not is_short:
+        for side, label in product(("long", "short"), ("VaR", "ES")):
+            columns[f"{label} {side}"] = rows[f"{label.lower()}_{side}"].map(format_price)
     for side in ("above", "below", "touch"):
         if side in rows:
-            columns[f"{side} {first[side]:g}"] = rows[f"chance_{side}"].map(_format_probability)
-    source = "fitted here"
-    if pd.notna(first["version"]):
-        source = f"version {first['version']}" + (
-            "" if rows["calibrated"].all() else ", not calibrated: see below"
-        )
+            columns[f"{side} {first_row[side]:g}"] = rows[f"chance_{side}"].map(_format_probability)
+    source = "fitted here" if pd.isna(first_row["version"]) else f"version {first_row['version']}"
+    if pd.notna(first_row["version"]) and not rows["calibrated"].all():
+        source += ", not calibrated: see below"
     title = (
-        f"{_describe_task(first, is_short)}: {first['model']} "
-        f"({source}), from {format_price(first['last'])} on {first['origin'].date()}"
+        f"{_describe_task(first_row, is_short)}: {first_row['model']} "
+        f"({source}), from {format_price(first_row['last'])} on {first_row['origin'].date()}"
     )
     if "scenario" in rows:
-        title += f", under the scenario ({format_price(first['baseline_last'])} without it)"
+        title += f", under the scenario ({format_price(first_row['baseline_last'])} without it)"
     return f"{title}\n{format_table(pd.DataFrame(columns))}"
 
 
@@ -130,6 +127,10 @@ def _get_decimals(unit: str, price: float) -> int:
 def make_price_formatter(row: pd.Series) -> Callable[[float], str]:
     decimals = _get_decimals(row["unit"], row["last"])
     return lambda price: "-" if pd.isna(price) else f"{price:z.{decimals}f}"
+
+
+def _format_loss(loss: float) -> str:
+    return "no unit" if pd.isna(loss) else f"{loss:,.0f}"
 
 
 def _format_probability(value: float) -> str:

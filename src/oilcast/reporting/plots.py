@@ -17,8 +17,7 @@ from oilcast.markets.periods import compute_period_averages
 from oilcast.markets.units import get_decimals
 from oilcast.reporting.charts import Band, Bars, Chart, Line, Points, Trace
 from oilcast.reporting.page import Section, render_page
-from oilcast.reporting.summaries import join_names
-from oilcast.reporting.tables import STEP_NAMES, UNKNOWN_UNIT, format_date, format_horizon
+from oilcast.reporting.tables import STEP_NAMES, UNKNOWN_UNIT, format_date, format_horizon, join_names
 
 PAST_STEPS = {"daily": 130, "weekly": 26, "monthly": 24}
 BAND_OPACITIES = {0.95: 0.1, 0.8: 0.2, 0.5: 0.32}
@@ -31,14 +30,14 @@ def build_fan_chart(
     rows: pd.DataFrame, prices: pd.Series | None, unit: str | None, caption: str = ""
 ) -> Chart:
     """`rows` holds one task's forecasts from one origin, in order of horizon."""
-    first = rows.iloc[0]
-    sampling, origin = first["sampling"], first["origin"]
+    first_row = rows.iloc[0]
+    sampling, origin = first_row["sampling"], first_row["origin"]
     # An average is no continuation of the price at the origin, so only a daily fan starts there.
     start = slice(0 if sampling == "daily" else 1, None)
     dates = np.append(origin.to_datetime64(), rows["target"].to_numpy())[start]
 
     def add_origin(values: np.ndarray | pd.Series) -> np.ndarray:
-        return np.append(first["last"], values)[start]
+        return np.append(first_row["last"], values)[start]
 
     traces: list[Trace] = []
     for width, opacity in BAND_OPACITIES.items():
@@ -48,13 +47,13 @@ def build_fan_chart(
     if "curve" in rows and rows["curve"].notna().any():
         traces.append(Line(rows["target"], rows["curve"], "futures curve", 1, dashed=True))
     if prices is not None:
-        traces += _build_price_traces(prices.loc[:origin], first)
-    title = f"{first['market']} {TARGET_LABELS[sampling]}, from {format_date(origin)}"
+        traces += _build_price_traces(prices.loc[:origin], first_row)
+    title = f"{first_row['market']} {TARGET_LABELS[sampling]}, from {format_date(origin)}"
     return Chart(title, traces, caption, y_label=unit or UNKNOWN_UNIT, y_format=f",.{get_decimals(unit)}f")
 
 
-def _build_price_traces(prices: pd.Series, first: pd.Series) -> list[Trace]:
-    sampling, observed_date = first["sampling"], first.get("observed_date", first["origin"])
+def _build_price_traces(prices: pd.Series, first_row: pd.Series) -> list[Trace]:
+    sampling, observed_date = first_row["sampling"], first_row.get("observed_date", first_row["origin"])
     published, nowcast = prices.loc[:observed_date], prices[prices.index > observed_date]
     if sampling in PAST_STEPS:
         published = (
@@ -66,15 +65,15 @@ def _build_price_traces(prices: pd.Series, first: pd.Series) -> list[Trace]:
 
 def build_outcome_chart(table: pd.DataFrame, unit: str) -> Chart:
     """`table` holds one model's forecasts of one task and horizon, in order of target."""
-    first = table.iloc[0]
-    rows = table.iloc[-RECENT_ROWS[first["sampling"]] :]
+    first_row = table.iloc[0]
+    rows = table.iloc[-RECENT_ROWS[first_row["sampling"]] :]
     traces: list[Trace] = [
         Band(rows["target"], *get_central_range(rows, 0.95), "95% range"),
         Line(rows["target"], rows["mean"], "mean", width=1),
         Line(rows["target"], rows["actual"], "actual", "ink", width=1),
     ]
-    horizon = format_horizon(first["sampling"], first["horizon"])
-    caption = f"The last {len(rows)} forecasts of {first['model']}, {horizon}."
+    horizon = format_horizon(first_row["sampling"], first_row["horizon"])
+    caption = f"The last {len(rows)} forecasts of {first_row['model']}, {horizon}."
     return Chart("Actual against forecast", traces, caption, y_label=unit)
 
 
@@ -150,19 +149,25 @@ def build_volatility_chart(aligned: AlignedForecasts, model: str) -> Chart:
     return Chart("Volatility", traces, caption, y_label="absolute return", y_format=".1%")
 
 
-def build_roc_chart(aligned: AlignedForecasts, models: Sequence[str]) -> Chart:
+def build_roc_chart(title: str, change: np.ndarray, rise_scores: Mapping[str, np.ndarray]) -> Chart:
+    """`rise_scores` holds each model's probability of a positive `change`, or a score like it."""
     traces, areas = [Line([0.0, 1.0], [0, 1], "random", "muted", width=1, dashed=True)], []
-    for index, name in enumerate(models):
-        scores = aligned.row_scores[name]
-        false_rate, true_rate = compute_roc_curve(scores["change"], scores["probability_up"])
+    for index, (name, scores) in enumerate(rise_scores.items()):
+        false_rate, true_rate = compute_roc_curve(change, scores)
         if np.isfinite(true_rate).all():
             curve = _sample_rows(pd.DataFrame({"x": false_rate, "y": true_rate}))
             traces.append(Line(curve["x"], curve["y"], name, index))
             areas.append(f"{name} {np.trapezoid(true_rate, false_rate):.3f}")
     caption = f"AUC, where 0.5 is random: {join_names(areas or ['none'])}."
-    return Chart(
-        "Predicting a rise (ROC)", traces, caption, "false positive rate", "true positive rate", ".0%", ".0%"
-    )
+    return Chart(title, traces, caption, "false positive rate", "true positive rate", ".0%", ".0%")
+
+
+def build_learning_chart(title: str, curves: Mapping[str, Sequence[float]], y_label: str) -> Chart:
+    traces = [
+        Line(np.arange(len(losses)) + 1, np.array(losses, dtype=float), name, index)
+        for index, (name, losses) in enumerate(curves.items())
+    ]
+    return Chart(title, traces, x_label="epoch", y_label=y_label)
 
 
 def get_trial_losses(sweep: Sweep) -> pd.Series:
@@ -179,10 +184,8 @@ def build_progress_chart(sweep: Sweep, unit: str = "") -> Chart:
         Points(losses.index, losses, "trial", "muted"),
         Line(losses.index, losses.cummin(), "best so far"),
     ]
-    title, y_label = (
-        f"{sweep.model}: progress of the search",
-        f"validation {sweep.score.upper()} {unit}".strip(),
-    )
+    title = f"{sweep.model}: progress of the search"
+    y_label = f"validation {sweep.score.upper()} {unit}".strip()
     return Chart(title, traces, x_label="trial (0 is the defaults)", y_label=y_label)
 
 

@@ -1,13 +1,11 @@
 """Leaderboards and risk backtests as sentences."""
 
-import math
-from collections.abc import Iterable
-
 import pandas as pd
 
 from oilcast.evaluation.leaderboard import MIN_OUTCOMES
 from oilcast.evaluation.risk_backtests import BASEL_DAYS
 from oilcast.params import BENCHMARKS
+from oilcast.reporting.tables import format_count, format_level, format_number, join_names
 
 SIGNIFICANCE = 0.05
 CONFIDENCE_SET_LEVEL = 0.1  # the 90% set
@@ -27,10 +25,11 @@ def summarize_leaderboard(board: pd.DataFrame) -> list[str]:
     lines = []
     if len(board) > 1:
         lines = [line for name in reversed(benchmarks) for line in _describe_benchmark_tests(board, name)]
-        lines.insert(min(1, len(lines)), _describe_leader(board, benchmarks))
+        lines.insert(1, _describe_leader(board, benchmarks))
     if missing := [name for name in BENCHMARKS if name not in benchmarks]:
         lines.append(f"There are no forecasts of {join_names(missing, 'or')} here to measure skill against.")
-    return [*lines, *_describe_extremes(board, benchmarks), *[BRENT_CAUTION] * _has_brent_lag(board)]
+    lines += _describe_extremes(board, benchmarks)
+    return [*lines, BRENT_CAUTION] if _has_brent_lag(board) else lines
 
 
 def summarize_partial_leaderboard(board: pd.DataFrame) -> list[str]:
@@ -94,9 +93,8 @@ def _describe_extremes(board: pd.DataFrame, benchmarks: list[str]) -> list[str]:
         f"{best['extreme_share_mse']:.0%} of {best['model']}'s squared error. Without them its RMSE is "
         f"{format_number(best['trimmed_rmse'])}, not {format_number(best['rmse'])}"
     )
-    for name in benchmarks[-1:]:
-        if name != best["model"]:
-            line += f", and its skill against {name} {best[f'trimmed_skill_{name}']:+.1%}"
+    if benchmarks and (name := benchmarks[-1]) != best["model"]:
+        line += f", and its skill against {name} {best[f'trimmed_skill_{name}']:+.1%}"
     leader = board["model"].iloc[board["trimmed_crps"].argmin()]
     return [line + ("." if leader == best["model"] else f"; {leader} then leads.")]
 
@@ -141,7 +139,9 @@ def summarize_risk_backtest(tests: pd.DataFrame) -> str:
         for row in tests[tests["basel"].isin(["yellow", "red"])].itertuples()
     ]
     if not rejected.empty:
-        levels = (f"{row['side']} at {row['confidence'] * 100:g}%" for row in rejected.to_dict("records"))
+        levels = (
+            f"{row['side']} at {format_level(row['confidence'])}" for row in rejected.to_dict("records")
+        )
         text = f"Backtests reject {subject}: {join_names(levels)}."
     elif zones:
         text = f"Over all {outcome_count:,} outcomes, {subject.replace(' or ', ' and ', 1)} pass their tests."
@@ -150,19 +150,5 @@ def summarize_risk_backtest(tests: pd.DataFrame) -> str:
     if zones:
         text = f"For the last {BASEL_DAYS} days the Basel light is {join_names(zones)}. {text}"
     if len(untested := tests["confidence"][tests["p_holm"].isna()]):
-        text += f" From {untested.min() * 100:g}% up, outcomes are too few to test."
+        text += f" From {format_level(untested.min())} up, outcomes are too few to test."
     return text
-
-
-def format_count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
-def join_names(names: Iterable[str], conjunction: str = "and") -> str:
-    *others, final = names
-    return f"{', '.join(others)} {conjunction} {final}" if others else final
-
-
-def format_number(value: float, digits: int = 4) -> str:
-    """`digits` significant digits, without an exponent."""
-    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value) or 1)))}f}"

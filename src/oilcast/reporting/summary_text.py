@@ -1,6 +1,5 @@
 """The screen on which `make run` ends."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
@@ -11,10 +10,9 @@ from oilcast.reporting.forecast_text import (
     make_price_formatter,
     select_short_rows,
 )
-from oilcast.reporting.terminal import format_table
+from oilcast.reporting.terminal import format_table, wrap_text
 
 HORIZONS = {"daily": (1,), "monthly": (2, 12)}
-WIDTH = 100
 
 
 def format_summary(
@@ -27,7 +25,7 @@ def format_summary(
     markets = ", ".join(champions["market"])
     trained = f"Trained and backtested {len(models)} models on {markets}: {', '.join(models)}."
     winners = [
-        _wrap_text(f"{market}: {model}; {reason}", "  ")
+        wrap_text(f"{market}: {model}; {reason}", "  ")
         for market, model, reason in champions[["market", "model", "reason"]].to_numpy()
     ]
     tables = []
@@ -44,13 +42,9 @@ def format_summary(
         tables.append(pd.DataFrame(columns))
     width = max(map(len, next_commands))
     blocks = [
-        [_wrap_text(trained)],
+        [wrap_text(trained)],
         ["Champions", *winners],
-        ["Forecasts", format_table(pd.concat(tables)), *(_wrap_text(note, "  ") for note in notes)],
+        ["Forecasts", format_table(pd.concat(tables)), *(wrap_text(note, "  ") for note in notes)],
         ["Next", *(f"  {command:{width}}  # {purpose}" for command, purpose in next_commands.items())],
     ]
     return "\n\n".join(map("\n".join, blocks))
-
-
-def _wrap_text(text: str, indent: str = "") -> str:
-    return textwrap.fill(text, WIDTH, initial_indent=indent, subsequent_indent=indent * 2)

@@ -1,14 +1,15 @@
-"""A table description as displayed text: the same in a terminal and on a page."""
+"""Values and table descriptions as displayed text: the same in a terminal and on a page."""
 
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from oilcast.reporting.summaries import format_count, format_number
-from oilcast.results import Column, Table
+from oilcast.results import Table
 
 STEP_NAMES = {"daily": "trading day", "weekly": "week", "monthly": "month"}
 ABSENT = "-"
@@ -30,6 +31,20 @@ class FormattedTable(NamedTuple):
     columns: list[FormattedColumn]
     is_total: list[bool]  # for each displayed row
     caption: str
+
+
+def format_count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def join_names(names: Iterable[str], conjunction: str = "and") -> str:
+    *others, last = names
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def format_number(value: float, digits: int = 4) -> str:
+    """`digits` significant digits, without an exponent."""
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value) or 1)))}f}"
 
 
 def format_pvalue(value: float) -> str:
@@ -69,13 +84,9 @@ FORMATTERS: dict[object, Callable[[Any], str]] = {
 }
 
 
-def select_columns(rows: pd.DataFrame, columns: Sequence[Column]) -> list[Column]:
-    """Those of `columns` that hold a value in `rows`."""
-    return [column for column in columns if column.name in rows and _has_value(rows[column.name].to_numpy())]
-
-
-def _has_value(values: np.ndarray) -> bool:
-    return any(value != "" for value in values[pd.notna(values)])
+def style_cells(is_styled: ArrayLike, column: str, style: str) -> dict[tuple[int, str], str]:
+    """Entries of `Table.styles` for the rows of one column."""
+    return {(index, column): style for index in np.flatnonzero(is_styled).tolist()}
 
 
 def drop_display_columns(rows: pd.DataFrame) -> pd.DataFrame:
@@ -86,7 +97,8 @@ def drop_display_columns(rows: pd.DataFrame) -> pd.DataFrame:
 def format_cells(table: Table, is_money_rounded: bool = False) -> FormattedTable:
     """Omits empty columns, and all but `max_rows` rows and the totals."""
     rows, captions = table.rows.reset_index(drop=True), [table.caption]
-    columns, is_total = select_columns(rows, table.columns), np.zeros(len(rows), bool)
+    columns = [column for column in table.columns if column.name in rows and _has_value(rows[column.name])]
+    is_total = np.zeros(len(rows), bool)
     for column in columns:
         if column.kind == "text":
             is_total |= rows[column.name].to_numpy(object, na_value="") == "total"
@@ -105,6 +117,11 @@ def format_cells(table: Table, is_money_rounded: bool = False) -> FormattedTable
         formatter = format_rounded if is_money_rounded and kind == "money" else kind
         formatted.append(FormattedColumn(name, label, format_values(rows[name], formatter)))
     return FormattedTable(formatted, is_total[rows.index].tolist(), " ".join(filter(None, captions)))
+
+
+def _has_value(column: pd.Series) -> bool:
+    values = column.to_numpy()
+    return any(value != "" for value in values[pd.notna(values)])
 
 
 def format_values(values: pd.Series, kind: str | Callable[[Any], str] = "number") -> list[str]:

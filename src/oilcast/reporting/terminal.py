@@ -13,13 +13,18 @@ from oilcast.evaluation.leaderboard import COMPARISON_KEY
 from oilcast.forecasting.table import TARGET_LABELS
 from oilcast.reporting.diagnostics import build_diagnostic_tables, list_findings
 from oilcast.reporting.summaries import (
-    format_count,
     summarize_leaderboard,
     summarize_partial_leaderboard,
     summarize_risk_backtest,
 )
-from oilcast.reporting.tables import FormattedColumn, format_cells, format_horizon, format_values
-from oilcast.reporting.views import VIEWS, list_partial_columns
+from oilcast.reporting.tables import (
+    FormattedColumn,
+    format_cells,
+    format_count,
+    format_horizon,
+    format_values,
+)
+from oilcast.reporting.views import VIEWS, VIEWS_WITHOUT_UNIT, list_partial_columns
 from oilcast.results import Result, Table
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -34,9 +39,7 @@ def format_result(result: Result) -> str:
 def render_table(table: Table) -> str:
     formatted = format_cells(table)
     title = f"{table.title}, in {table.unit}" if table.unit else table.title
-    return "\n".join(
-        filter(None, [title, _align_columns(formatted.columns), _wrap_sentence(formatted.caption)])
-    )
+    return "\n".join(filter(None, [title, _align_columns(formatted.columns), wrap_text(formatted.caption)]))
 
 
 def format_table(rows: pd.DataFrame) -> str:
@@ -77,9 +80,9 @@ def format_comparison(table: pd.DataFrame, view: str, units: Mapping[str, str | 
                 sentences = summarize_leaderboard(rows)
             elif view == "extremes":
                 sentences = [f"The largest moves: {best['extreme_dates']}"]
-        unit = "" if view in ("tests", "direction", "volatility", "risk") else units.get(market) or ""
+        unit = "" if view in VIEWS_WITHOUT_UNIT else units.get(market) or ""
         text = render_table(Table(view, title, rows, columns, unit=unit, max_rows=None))
-        blocks.append("\n".join([text, *map(_wrap_sentence, sentences)]))
+        blocks.append("\n".join([text, *map(wrap_text, sentences)]))
     return "\n\n".join([*blocks, LEGEND] if view == "leaderboard" else blocks)
 
 
@@ -87,13 +90,15 @@ def format_diagnostics(diagnostics_by_market: Mapping[str, Mapping[str, Any]]) -
     blocks = []
     for market, diagnostics in diagnostics_by_market.items():
         title = f"{market}, {diagnostics['first']} to {diagnostics['last']}"
-        blocks.append("\n".join([title, *map(_wrap_sentence, list_findings(market, diagnostics))]))
+        blocks.append("\n".join([title, *map(wrap_text, list_findings(market, diagnostics))]))
         blocks += map(render_table, build_diagnostic_tables(diagnostics))
     return "\n\n".join(blocks)
 
 
-def _wrap_sentence(sentence: str) -> str:
-    return textwrap.fill(sentence, 100, break_on_hyphens=False)
+def wrap_text(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        text, 100, initial_indent=indent, subsequent_indent=indent * 2, break_on_hyphens=False
+    )
 
 
 def format_data_age(data_ends: Mapping[str, dt.date], today: dt.date) -> str:

@@ -106,6 +106,7 @@ VIEWS: dict[str, list[Column]] = {
         Column("basel", "Basel"),
     ],
 }
+VIEWS_WITHOUT_UNIT = ("tests", "direction", "volatility", "risk")  # no column is in the price's unit
 
 
 def list_partial_columns(board: pd.DataFrame) -> list[Column]:

@@ -10,7 +10,8 @@ from oilcast.backtesting.sweeps import Sweep
 from oilcast.reporting.charts import Chart, Line
 from oilcast.reporting.page import Paragraphs, Section
 from oilcast.reporting.summaries import SIGNIFICANCE
-from oilcast.reporting.tables import select_columns
+from oilcast.reporting.tables import style_cells
+from oilcast.reporting.views import MODEL
 from oilcast.results import Column, Table
 from oilcast.studies.results import Claim, Publication, ResultKey
 
@@ -20,7 +21,6 @@ DM_CAPTION = (
 )
 QUICK_RUN_WARNING = "This is a quick run, with too little training and search to evaluate any claim."
 CLAIMS_PER_ROW = 3
-MODEL_COLUMN = Column("model", "model")
 PRICE_UNIT = "$/bbl"
 
 
@@ -62,14 +62,12 @@ def build_dm_columns(name: str = "dm", label: str = "DM") -> list[Column]:
 def build_score_table(
     title: str, rows: pd.DataFrame, columns: Sequence[Column], caption: str = "", collapsed: bool = False
 ) -> Table:
-    """Omits empty columns, and styles a significant Diebold-Mariano p-value by the statistic's sign."""
-    columns = select_columns(rows, columns)
-    styles = {
-        (row_index, name): "good" if rows[name.removesuffix("_p")].iloc[row_index] < 0 else "bad"
-        for name, _, _ in columns
-        if name.startswith("dm") and name.endswith("_p")
-        for row_index in np.flatnonzero(rows[name] < SIGNIFICANCE).tolist()
-    }
+    """Styles a significant Diebold-Mariano p-value by the statistic's sign."""
+    styles = {}
+    for name in rows.filter(regex="^dm.*_p$"):
+        is_significant, is_better = rows[name] < SIGNIFICANCE, rows[str(name).removesuffix("_p")] < 0
+        styles |= style_cells(is_significant & is_better, str(name), "good")
+        styles |= style_cells(is_significant & ~is_better, str(name), "bad")
     return Table("scores", title, rows, columns, caption, styles=styles, collapsed=collapsed)
 
 
@@ -86,7 +84,7 @@ def build_search_table(sweeps: Mapping[ResultKey, Sweep], initial_settings: str)
         for key, sweep in sweeps.items()
     )
     columns = [
-        MODEL_COLUMN,
+        MODEL,
         Column("sampler", "sampler"),
         Column("trials", "trials", "integer"),
         Column("first", "first trial", "ratio"),

@@ -8,15 +8,26 @@ import numpy as np
 import pandas as pd
 
 from oilcast.backtesting.sweeps import Sweep
-from oilcast.reporting.charts import Chart, Line
+from oilcast.reporting.charts import Chart
 from oilcast.reporting.diagnostics import build_diagnostic_tables, list_findings
 from oilcast.reporting.page import Block, Section
-from oilcast.reporting.plots import build_progress_chart, build_share_chart, get_trial_losses
+from oilcast.reporting.plots import (
+    build_learning_chart,
+    build_progress_chart,
+    build_share_chart,
+    get_trial_losses,
+)
 from oilcast.reporting.views import MODEL
 from oilcast.results import Column, Table
 
 MAX_BARS = 8
 MIN_IMPORTANCE = 0.005
+IMPORTANCE_TEXT = "The weight of each input in a model's latest fit. That shows use, not skill or cause."
+SEARCH_TEXT = (
+    "Searches use only years before the backtest. The best of many trials is biased low, "
+    "so judge a model by the leaderboard."
+)
+LEARNING_TEXT = "Each network's latest fit. Validation is the latest part of its training years."
 SERIES_COLUMNS = [
     *(Column(name, name) for name in ("name", "file", "role", "frequency", "unit")),
     Column("rows", "rows", "integer"),
@@ -43,32 +54,28 @@ def build_market_sections(
     diagnostics: Mapping[str, Any] | None,
 ) -> list[Section]:
     """`latest_fits` holds each model's last entry of fits.json. Empty sections are omitted."""
-    fits = latest_fits.items()
-    parts: list[tuple[str, str, Sequence[Sequence[Block]]]] = [
-        (
-            "Which drivers matter",
-            "The weight of each input in a model's latest fit. That shows use, not skill or cause.",
-            [[_build_importance_chart(model, fit) for model, fit in fits if any(fit["importance"].values())]],
-        ),
-        (
-            "Tuned against default",
-            "Searches use only years before the backtest. The best of many trials is biased low, "
-            "so judge a model by the leaderboard.",
-            _build_search_rows([sweep for sweep in sweeps if sweep.trials], unit),
-        ),
-        (
-            "Learning curves",
-            "Each network's latest fit. Validation is the latest part of its training years.",
-            [[_build_learning_chart(model, fit) for model, fit in fits if any(fit["curves"].values())]],
-        ),
+    importance_charts = [
+        _build_importance_chart(model, fit)
+        for model, fit in latest_fits.items()
+        if any(fit["importance"].values())
+    ]
+    learning_charts = [
+        build_learning_chart(f"{model}, fitted for {fit['year']}: loss", fit["curves"], "training loss")
+        for model, fit in latest_fits.items()
+        if any(fit["curves"].values())
+    ]
+    search_rows = _build_search_rows([sweep for sweep in sweeps if sweep.trials], unit)
+    sections = [
+        Section("Which drivers matter", [importance_charts], IMPORTANCE_TEXT, market),
+        Section("Tuned against default", search_rows, SEARCH_TEXT, market),
+        Section("Learning curves", [learning_charts], LEARNING_TEXT, market),
     ]
     if diagnostics:
         findings = " ".join(list_findings(market, diagnostics))
         tables = [replace(table, collapsed=True) for table in build_diagnostic_tables(diagnostics)]
-        parts.append(
-            ("Diagnostics", f"From {diagnostics['first']} to {diagnostics['last']}. {findings}", [tables])
-        )
-    return [Section(title, rows, text, market) for title, text, rows in parts if any(rows)]
+        text = f"From {diagnostics['first']} to {diagnostics['last']}. {findings}"
+        sections.append(Section("Diagnostics", [tables], text, market))
+    return [section for section in sections if any(section.rows)]
 
 
 def build_data_section(validation: Sequence[Mapping[str, Any]]) -> Section:
@@ -88,14 +95,6 @@ def _build_importance_chart(model: str, fit: Mapping[str, Any]) -> Chart:
     largest = shares[shares >= MIN_IMPORTANCE].nlargest(MAX_BARS)
     title = f"{model}, fitted for {fit['year']}: importance"
     return build_share_chart(title, {str(name): share for name, share in largest.items()}, "share")
-
-
-def _build_learning_chart(model: str, fit: Mapping[str, Any]) -> Chart:
-    traces = [
-        Line(np.arange(len(losses)) + 1, np.array(losses, dtype=float), name, index)
-        for index, (name, losses) in enumerate(fit["curves"].items())
-    ]
-    return Chart(f"{model}, fitted for {fit['year']}: loss", traces, x_label="epoch", y_label="training loss")
 
 
 def _build_search_rows(sweeps: Sequence[Sweep], unit: str) -> list[list[Block]]:
@@ -119,8 +118,5 @@ def _build_search_rows(sweeps: Sequence[Sweep], unit: str) -> list[list[Block]]:
         )
         if len(losses):
             charts.append(build_progress_chart(sweep, unit))
-    return (
-        [[Table("searches", "Validation CRPS", pd.DataFrame(rows), SEARCH_COLUMNS, unit=unit)], charts]
-        if rows
-        else []
-    )
+    table = Table("searches", "Validation CRPS", pd.DataFrame(rows), SEARCH_COLUMNS, unit=unit)
+    return [[table], charts] if rows else []

@@ -1,30 +1,26 @@
 """The sections on a book's value, P&L and risk."""
 
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
 from oilcast.reporting.charts import Bars, Chart, Color, Line, Points, Trace
-from oilcast.reporting.page import Block, Section, Tiles
-from oilcast.reporting.sections.comparison import Frames, ResultComparison
-from oilcast.reporting.summaries import format_count
-from oilcast.reporting.tables import format_date, format_level, format_rounded
+from oilcast.reporting.page import Section, Tiles
+from oilcast.reporting.sections.comparison import AMOUNT_FORMAT, Frames, ResultComparison
+from oilcast.reporting.tables import format_count, format_date, format_level, format_rounded
 
-AMOUNT_FORMAT = ",.0f"
 PHYSICAL_INSTRUMENTS = ("physical", "spot")
 MAX_BARS = 8
 
 
 def build_value_section(view: ResultComparison) -> Section:
-    total = view.frames["value"].iloc[-1]
+    delta_unit = view.frames["value"]["unit"].iloc[-1] or "bbl"
     tiles = [
-        view.build_tile(label, lambda frames, name=name: frames["value"][name].iloc[-1], remark, unit)
-        for name, label, remark, unit in (
-            ("value", "Value of the whole book", "at the curve, discounted", ""),
-            ("delta", "Net delta", "positive gains when prices rise", total["unit"] or "bbl"),
-            ("vega", "Vega", "for one point of volatility", ""),
-            ("theta", "Theta", "for one day", ""),
-        )
+        view.build_total_tile("Value of the whole book", "value", "value", "at the curve, discounted"),
+        view.build_total_tile("Net delta", "value", "delta", "positive gains when prices rise", delta_unit),
+        view.build_total_tile("Vega", "value", "vega", "for one point of volatility"),
+        view.build_total_tile("Theta", "value", "theta", "for one day"),
     ]
     if view.frames["positions"]["instrument"].isin(PHYSICAL_INSTRUMENTS).any():
         tiles.insert(0, view.build_tile("Value of the hedges", _sum_hedge_values, "without physical volumes"))
@@ -42,11 +38,11 @@ def build_value_section(view: ResultComparison) -> Section:
         )
         for unit, deltas in view.frames.get("deltas", pd.DataFrame(columns=["unit"])).groupby("unit")
     ]
-    rows: list[list[Block]] = [
+    rows = [
         [Tiles(tiles)],
-        [*view.build_table("value", ["name"], ["value", "delta"])],
+        view.build_table("value", ["name"], ["value", "delta"]),
         [*charts, *view.build_table("counterparties", ["counterparty"], ["value"])],
-        [*view.build_table("deltas", ["market", "month"], ["delta"], collapsed=True)],
+        view.build_table("deltas", ["market", "month"], ["delta"], collapsed=True),
     ]
     return view.build_section(rows)
 
@@ -65,36 +61,33 @@ def build_pnl_section(view: ResultComparison) -> Section:
         if kind == "money" and name not in ("value", "change") and total[name]
     }
     tiles = [
-        view.build_tile(label, lambda frames, name=name: frames["pnl"][name].iloc[-1])
-        for name, label in (
-            ("change", table.title),
-            ("value", "Value at the end"),
-            ("unexplained", "Unexplained"),
+        view.build_total_tile(table.title, "pnl", "change"),
+        view.build_total_tile("Value at the end", "pnl", "value"),
+        view.build_total_tile("Unexplained", "pnl", "unexplained"),
+    ]
+    charts = []
+    if causes:
+        charts.append(
+            view.build_chart("By cause", [Bars(list(causes), list(causes.values()), horizontal=True)])
         )
-    ]
-    traces = {"By cause": Bars(list(causes), list(causes.values()), horizontal=True)} if causes else {}
     if len(days) > 1:
-        traces["By day"] = Bars(pd.to_datetime(days["date"]), days["change"])
-    charts = [
-        Chart(title, [bars], y_label=view.currency, y_format=AMOUNT_FORMAT) for title, bars in traces.items()
-    ]
-    rows: list[list[Block]] = [[Tiles(tiles)], [*charts], [*view.build_table("positions")]]
-    return view.build_section(rows)
+        charts.append(view.build_chart("By day", [Bars(pd.to_datetime(days["date"]), days["change"])]))
+    return view.build_section([[Tiles(tiles)], charts, view.build_table("positions")])
 
 
 def build_risk_section(view: ResultComparison) -> Section:
     risk, level = view.frames["risk"], format_level(getattr(view.result, "confidence", 0.99))
     horizons = list(risk["horizon"].unique())
 
-    def select_total(frames: Frames, name: str, horizon: int) -> float:
+    def get_total(name: str, horizon: int, frames: Frames) -> float:
         rows = frames["risk"]
         return rows[name][rows["horizon"] == horizon].iloc[-1] if name in rows else float("nan")
 
     tiles = [
         view.build_tile(
             f"{level} VaR, {format_count(horizon, 'day')}",
-            lambda frames, horizon=horizon: select_total(frames, "var", horizon),
-            f"expected shortfall {format_rounded(select_total(view.frames, 'es', horizon))}",
+            partial(get_total, "var", horizon),
+            f"expected shortfall {format_rounded(get_total('es', horizon, view.frames))}",
         )
         for horizon in horizons
     ]
@@ -102,10 +95,8 @@ def build_risk_section(view: ResultComparison) -> Section:
         ("stressed_var", f"Stressed VaR, {format_count(horizons[-1], 'day')}"),
         ("scenario_pnl", "P&L under the scenario"),
     ):
-        if pd.notna(select_total(view.frames, name, horizons[-1])):
-            tiles.append(
-                view.build_tile(label, lambda frames, name=name: select_total(frames, name, horizons[-1]))
-            )
+        if pd.notna(get_total(name, horizons[-1], view.frames)):
+            tiles.append(view.build_tile(label, partial(get_total, name, horizons[-1])))
     tables = [
         replace(
             table,
@@ -122,7 +113,7 @@ def build_risk_section(view: ResultComparison) -> Section:
     components = risk[risk["horizon"] == horizons[0]].iloc[:-1].groupby("name")["component_var"].sum()
     components = components.sort_values(key=abs, ascending=False).head(MAX_BARS)
     bars = Bars(components.index, components, horizontal=True)
-    chart = Chart("The largest components of VaR", [bars], y_label=view.currency, y_format=AMOUNT_FORMAT)
+    chart = view.build_chart("The largest components of VaR", [bars])
     crises = view.build_table("crises", ["crisis"], ["pnl", "worst_pnl"])
     return view.build_section(
         [[Tiles(tiles)], [chart, *_build_crisis_charts(view)], crises, *([table] for table in tables)]
@@ -139,9 +130,7 @@ def _build_crisis_charts(view: ResultComparison) -> list[Chart]:
         for label, color, frames in versions
         if frames and len(rows := frames["crises"].dropna(subset="pnl"))
     ]
-    return (
-        [Chart("P&L in past crises", traces, y_label=view.currency, y_format=AMOUNT_FORMAT)] if traces else []
-    )
+    return [view.build_chart("P&L in past crises", traces)] if traces else []
 
 
 def build_risk_backtest_section(view: ResultComparison) -> Section:
@@ -153,7 +142,7 @@ def build_risk_backtest_section(view: ResultComparison) -> Section:
         Points(exceeded["target"], exceeded["pnl"], "exceedance", "alarm"),
     ]
     title = f"Daily P&L against VaR, from {format_date(rows['target'].iloc[0])}"
-    chart = Chart(title, traces, y_label=view.currency, y_format=AMOUNT_FORMAT, download=rows)
+    chart = view.build_chart(title, traces, download=rows)
     return view.build_section([[chart], view.build_table("scores")])
 
 
@@ -164,7 +153,7 @@ def build_limits_section(view: ResultComparison) -> Section:
             "", [], "No limit applies to this book. Limits are set under book.limits in params.yaml."
         )
     styles = {
-        (index, "status"): "bad" if value else "good" for index, value in enumerate(rows["is_breached"])
+        (index, "status"): "bad" if is_bad else "good" for index, is_bad in enumerate(rows["is_breached"])
     }
     title = f"{rows['is_breached'].sum() or 'None'} of {format_count(len(rows), 'limit')} breached"
     (table,) = view.build_table("limits", ["limit", "subject"], ["used"])
@@ -175,7 +164,7 @@ def build_limits_section(view: ResultComparison) -> Section:
 def build_history_section(view: ResultComparison) -> Section:
     rows = next(iter(view.frames.values())).sort_values("date")
     charts = [
-        Chart(label, [Line(rows["date"], rows[name])], y_label=view.currency, y_format=AMOUNT_FORMAT)
+        view.build_chart(label, [Line(rows["date"], rows[name])])
         for name, label in (("value", "Value"), ("var", "99% VaR, 1 day"))
     ]
     return view.build_section([charts if len(rows) > 1 else []])

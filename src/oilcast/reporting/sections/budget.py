@@ -8,8 +8,7 @@ import pandas as pd
 from oilcast.reporting.charts import Band, Bars, Chart, Color, Line, Points, Trace
 from oilcast.reporting.export import to_json
 from oilcast.reporting.page import Action, Block, Section, Tile, Tiles
-from oilcast.reporting.sections.book import AMOUNT_FORMAT
-from oilcast.reporting.sections.comparison import Frames, ResultComparison, describe_change
+from oilcast.reporting.sections.comparison import AMOUNT_FORMAT, Frames, ResultComparison, describe_change
 from oilcast.reporting.tables import format_level, format_rounded
 from oilcast.results import Column, Table
 
@@ -20,9 +19,10 @@ def build_budget_section(view: ResultComparison) -> Section:
     budget, level = view.frames["budget"], format_level(getattr(view.result, "confidence", 0.95))
     total, months = budget.iloc[-1], budget[budget["sampling"] == "monthly"]
     tiles = [
-        view.build_tile(
+        view.build_total_tile(
             label,
-            lambda frames, name=name: frames["budget"][f"hedged_{name}"].iloc[-1],
+            "budget",
+            f"hedged_{name}",
             f"{format_rounded(total[f'unhedged_{name}'])} without the hedges",
         )
         for name, label in (
@@ -34,15 +34,11 @@ def build_budget_section(view: ResultComparison) -> Section:
     title = (
         f"{months['period'].iloc[0]} to {months['period'].iloc[-1]}, with the hedges; payments are negative"
     )
-    versions: list[FlowVersion] = [
-        ("unhedged", "unhedged", 1, months),
-        ("hedged", "hedged", 0, months),
-    ]
+    versions: list[FlowVersion] = [("unhedged", "unhedged", 1, months), ("hedged", "hedged", 0, months)]
+    (table,) = view.build_table("budget", ["period"], ["hedged_mean", "hedged_low", "hedged_cfar"])
     if view.before_frames:
         before = view.before_frames["budget"].query("sampling == 'monthly'")
         versions = [("before", "hedged", "muted", before), ("after", "hedged", 0, months)]
-    (table,) = view.build_table("budget", ["period"], ["hedged_mean", "hedged_low", "hedged_cfar"])
-    if view.before_frames:
         table = replace(table, columns=[column for column in table.columns if "unhedged" not in column.name])
     table, is_monthly = _mark_partial_periods(table, budget), budget["sampling"] == "monthly"
     blocks: list[list[Block]] = [
@@ -77,21 +73,17 @@ def build_collateral_section(view: ResultComparison) -> Section:
 
     tiles = [
         view.build_tile("Owed now", get_owed),
-        view.build_tile("Expected peak", lambda frames: frames["collateral"]["peak_mean"].iloc[-1]),
-        view.build_tile(
-            f"Peak at {level}",
-            lambda frames: frames["collateral"]["peak_high"].iloc[-1],
-            "the cash to have ready",
-        ),
+        view.build_total_tile("Expected peak", "collateral", "peak_mean"),
+        view.build_total_tile(f"Peak at {level}", "collateral", "peak_high", "the cash to have ready"),
     ]
     traces = [
-        Line(profile["date"], profile[name], label, index)
-        for index, (name, label) in enumerate((("mean", "expected"), ("high", f"at {level}")))
+        Line(profile["date"], profile["mean"], "expected"),
+        Line(profile["date"], profile["high"], f"at {level}", 1),
     ]
     if view.before_frames:
         before = view.before_frames["profile"]
         traces.append(Line(before["date"], before["high"], f"before, at {level}", "muted", dashed=True))
-    chart = Chart("Collateral owed over time", traces, y_label=view.currency, y_format=AMOUNT_FORMAT)
+    chart = view.build_chart("Collateral owed over time", traces)
     return view.build_section(
         [[Tiles(tiles)], [chart], view.build_table("collateral", ["counterparty"], ["peak_high"])]
     )
@@ -149,7 +141,7 @@ def build_hedge_backtest_section(view: ResultComparison) -> Section:
         for index, (method, rows) in enumerate(replay.groupby("method", sort=False))
     ]
     title = "Realised cash flow less its budget, by the budget's date"
-    chart = Chart(title, traces, y_label=view.currency, y_format=AMOUNT_FORMAT, download=replay)
+    chart = view.build_chart(title, traces, download=replay)
     return view.build_section([view.build_table("scores"), [chart]])
 
 
@@ -161,9 +153,7 @@ def _build_flow_chart(view: ResultComparison, versions: Sequence[FlowVersion]) -
         )
         traces.append(Line(rows["period"], rows[f"{prefix}_mean"], f"{label} mean", color))
     months = sorted({month for *_, rows in versions for month in rows["period"]})
-    return Chart(
-        "Cash flow by month", traces, y_label=view.currency, y_format=AMOUNT_FORMAT, categories=months
-    )
+    return view.build_chart("Cash flow by month", traces, categories=months)
 
 
 def _mark_partial_periods(table: Table, budget: pd.DataFrame) -> Table:

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
+from oilcast.reporting.charts import Chart, Trace
 from oilcast.reporting.page import Block, Notes, Section, Tile
 from oilcast.reporting.tables import format_rounded
 from oilcast.results import Column, Result, Table
+
+AMOUNT_FORMAT = ",.0f"
 
 type Frames = Mapping[str, pd.DataFrame]
 
@@ -31,6 +35,14 @@ class ResultComparison:
         text = format_rounded(figure) if pd.notna(figure) else "none"
         return Tile(label, text, unit or self.currency, remark, before)
 
+    def build_total_tile(self, label: str, table: str, column: str, remark: str = "", unit: str = "") -> Tile:
+        """The figure in the last row, which is the total."""
+        return self.build_tile(label, lambda frames: frames[table][column].iloc[-1], remark, unit)
+
+    def build_chart(self, title: str, traces: Sequence[Trace], **options: Any) -> Chart:
+        """A chart of amounts in the result's currency."""
+        return Chart(title, traces, y_label=self.currency, y_format=AMOUNT_FORMAT, **options)
+
     def build_table(
         self, name: str, keys: Sequence[str] = (), measures: Sequence[str] = (), *, collapsed: bool = False
     ) -> list[Table]:
@@ -44,12 +56,12 @@ class ResultComparison:
         has_money = any(column.kind == "money" for column in table.columns)
         return [replace(table, collapsed=collapsed, unit=table.unit or (self.currency if has_money else ""))]
 
-    def build_section(self, rows: Sequence[Sequence[Block]], omitted: Sequence[str] = ()) -> Section:
-        """Warnings come first. Tables that are neither in `rows` nor `omitted` follow, collapsed."""
-        names = [name for name in self.tables if name not in {*self._used_names, *omitted}]
+    def build_section(self, rows: Sequence[Sequence[Block]]) -> Section:
+        """Warnings come first. Tables that are not in `rows` follow, collapsed."""
+        names = [name for name in self.tables if name not in self._used_names]
         others = [table for name in names for table in self.build_table(name, collapsed=True)]
         notes = list(dict.fromkeys(self.result.notes))
-        warnings = [note for note in notes if getattr(note, "severity", "") == "warning"]
+        warnings = [note for note in notes if note.severity == "warning"]
         remarks = [note for note in notes if note not in warnings]
         first_row = [Notes([*self.remarks, *warnings])] if self.remarks or warnings else []
         last_row = [Notes([], remarks)] if remarks else []
@@ -60,11 +72,8 @@ def describe_change(before: float, after: float) -> str:
     if pd.isna(after - before):
         return ""
     change = format_rounded(after - before)
-    return (
-        "unchanged"
-        if change == "0"
-        else f"before {format_rounded(before)} ({'+' if after > before else ''}{change})"
-    )
+    sign = "+" if after > before else ""
+    return "unchanged" if change == "0" else f"before {format_rounded(before)} ({sign}{change})"
 
 
 def _compare_rows(table: Table, before: pd.DataFrame, keys: list[str], measures: Sequence[str]) -> Table:

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,8 +15,7 @@ from oilcast.markets.periods import SAMPLINGS
 from oilcast.markets.units import format_price, get_decimals
 from oilcast.reporting.page import Block, Notes, Paragraphs, Section, Tile, Tiles, render_stack
 from oilcast.reporting.plots import build_fan_chart
-from oilcast.reporting.summaries import format_count
-from oilcast.reporting.tables import UNKNOWN_UNIT, format_date, format_horizon
+from oilcast.reporting.tables import UNKNOWN_UNIT, format_count, format_date, format_horizon
 from oilcast.results import Column, Table
 
 STRIP_TITLES = {"monthly": "Months", "quarterly": "Quarters", "yearly": "Years"}
@@ -39,12 +38,12 @@ class Outlook:
     prices: pd.Series  # published prices, followed by the nowcast up to the origin
     unit: str | None
     captions: Mapping[str, str]  # by sampling: which model made the forecast, and why that one
-    warnings: Sequence[str] = ()
-    leaderboard: pd.DataFrame = field(default_factory=pd.DataFrame)
-    explanation: pd.DataFrame | None = None
-    baseline: pd.DataFrame | None = None  # the previous forecast, or the one without the scenario
-    real_time_coverage: float | None = None  # of the next day's 80% range, with spot known only as released
-    as_of: dt.date | None = None
+    warnings: Sequence[str]
+    leaderboard: pd.DataFrame
+    explanation: pd.DataFrame | None
+    baseline: pd.DataFrame  # the previous forecast, or the one without the scenario; may be empty
+    real_time_coverage: float | None  # of the next day's 80% range, with spot known only as released
+    as_of: dt.date | None
 
     @property
     def scenario(self) -> str:
@@ -56,11 +55,8 @@ class Outlook:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        return summarize_forecasts(self.forecasts)
-
-    @cached_property
-    def formatted_summary(self) -> pd.DataFrame:
-        rows = self.summary
+        """With columns of text for the ranges and the targets."""
+        rows = summarize_forecasts(self.forecasts)
         ranges = {
             f"_range_{width}": rows[low].map(self.format_price) + " to " + rows[high].map(self.format_price)
             for width, low, high in ((80, "q0.1", "q0.9"), (95, "q0.025", "q0.975"))
@@ -94,14 +90,14 @@ class Outlook:
         return [replace(section, inputs=", ".join(filter(None, inputs))) for section in sections]
 
     def _select_rows(self, sampling: str) -> pd.DataFrame:
-        return self.formatted_summary[self.summary["sampling"] == sampling]
+        return self.summary[self.summary["sampling"] == sampling]
 
     def _build_tiles(self, sampling: str) -> Tiles:
         rows, unit = self._select_rows(sampling), self.unit or ""
-        first = rows.iloc[0]
+        first_row = rows.iloc[0]
         # A partly known average has little uncertainty left, so the first whole period leads.
-        is_partial = first["known_days"] > 0 and len(rows) > 1
-        row = rows.iloc[1] if is_partial else first
+        is_partial = first_row["known_days"] > 0 and len(rows) > 1
+        row = rows.iloc[1] if is_partial else first_row
         observed_date, origin = format_date(row["observed_date"]), format_date(row["origin"])
         change = self.format_change(row["last"] - row["observed_price"])
         if self.scenario and row["last"] != self.forecasts["baseline_last"].iloc[0]:
@@ -132,9 +128,9 @@ class Outlook:
             ),
         ]
         if is_partial:
-            known = f"{first['known_days']:.0f} of {first['period_days']:.0f} days known"
-            tiles.append(Tile(f"Median, {first['_label']}", self.format_price(first["q0.5"]), unit, known))
-        return Tiles(tiles, target="" if self.as_of else format_date(first["target"]))
+            median, known = self.format_price(first_row["q0.5"]), _describe_known_days(first_row)
+            tiles.append(Tile(f"Median, {first_row['_label']}", median, unit, known))
+        return Tiles(tiles, target="" if self.as_of else format_date(first_row["target"]))
 
     def _describe_coverage(self, row: pd.Series) -> str:
         if self.leaderboard.empty or self.scenario:
@@ -144,11 +140,11 @@ class Outlook:
         key = ["sampling", "horizon", "model"]
         scores = self.leaderboard[(self.leaderboard[key] == row[key]).all(axis=1)]
         outcomes = "backtest outcomes" if self.real_time_coverage is None else "outcomes with same-day spot"
-        return "".join(f"held {coverage:.1%} of {outcomes}" for coverage in scores["coverage_80"])
+        return f"held {scores['coverage_80'].iloc[0]:.1%} of {outcomes}" if len(scores) else ""
 
     def _build_changes(self, sampling: str) -> Block:
         title = "What the scenario changes" if self.scenario else "What changed since the last forecast"
-        if self.baseline is None or self.baseline.empty:
+        if self.baseline.empty:
             return Paragraphs(title, ["The ledger has no earlier forecast of this market."], headline=False)
         before, now = (
             frame[BASELINE_COLUMNS].to_dict("records") for frame in (self.baseline, self.forecasts)
@@ -170,16 +166,14 @@ class Outlook:
         rows += months[:2] + months[2:][-1:]
         table = pd.DataFrame(rows, columns=["figure", "before", "now"])
         labels = (
-            ("without", "with")
+            ["without", "with"]
             if self.scenario
-            else (format_date(records[0]["origin"]) for records in (before, now))
+            else [format_date(row["origin"]) for row in (before[0], now[0])]
         )
         columns = [
             Column("figure", "figure"),
-            *(
-                Column(name, label, self.format_price)
-                for name, label in zip(("before", "now"), labels, strict=True)
-            ),
+            Column("before", labels[0], self.format_price),
+            Column("now", labels[1], self.format_price),
             Column("change", "change", self.format_change),
         ]
         models = [_describe_version(records[0]) for records in (before, now)]
@@ -217,11 +211,10 @@ class Outlook:
             Column("mean", "mean", self.format_price),
             Column("curve", "curve", self.format_price),
         ]
-        first, caption = rows.iloc[0], ""
-        if first["known_days"] > 0:
-            caption = (
-                f"{first['period']}: {first['known_days']:.0f} of {first['period_days']:.0f} days known."
-            )
+        first_row = rows.iloc[0]
+        caption = (
+            f"{first_row['period']}: {_describe_known_days(first_row)}." if first_row["known_days"] else ""
+        )
         return Table(
             sampling, STRIP_TITLES[sampling], rows, columns, caption, unit=self.unit_label, compact=True
         )
@@ -276,6 +269,10 @@ def _label_target(row: pd.Series | Mapping[Any, Any]) -> str:
         "monthly": f"{target:%b %Y}",
     }
     return labels.get(row["sampling"], row["period"])
+
+
+def _describe_known_days(row: pd.Series) -> str:
+    return f"{row['known_days']:.0f} of {row['period_days']:.0f} days known"
 
 
 def _describe_version(row: Mapping[Any, Any]) -> str:

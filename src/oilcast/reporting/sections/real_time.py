@@ -6,7 +6,7 @@ from oilcast.evaluation.leaderboard import AlignedForecasts, iter_aligned_foreca
 from oilcast.evaluation.metrics import crps
 from oilcast.reporting.page import Block, Section
 from oilcast.reporting.plots import build_outcome_chart
-from oilcast.reporting.summaries import format_number
+from oilcast.reporting.tables import format_number
 from oilcast.reporting.views import COVERAGE, MODEL
 from oilcast.results import Column, Table
 

@@ -27,7 +27,8 @@ from oilcast.reporting.summaries import list_averaging_caveats
 from oilcast.reporting.tables import UNKNOWN_UNIT
 from oilcast.runtime.console import track_progress
 from oilcast.runtime.files import read_json
-from oilcast.services.report.outlook import MarketForecast
+from oilcast.services.forecast import LiveForecast
+from oilcast.services.report.outlook import get_models
 
 REAL_TIME_YEARS = 2  # calendar years; a replay costs far more than a same-day backtest
 
@@ -54,7 +55,7 @@ def list_evidence(context: Context) -> dict[str, StoredBacktests]:
 def build_evidence_sections(
     context: Context,
     evidence_by_market: Mapping[str, StoredBacktests],
-    forecasts: Mapping[str, MarketForecast],
+    forecasts: Mapping[str, LiveForecast],
     real_time_records: Mapping[str, RealTimeRecord],
 ) -> list[Markup]:
     """The models that made `forecasts` are highlighted."""
@@ -64,18 +65,15 @@ def build_evidence_sections(
         )
         return [render_sections([Section("Which model is best", [], message)])]
     outputs = Outputs(context.require_workspace())
-    fits, sweeps, diagnostics = (
-        outputs.read_fits(),
-        outputs.read_sweeps(),
-        _read_optional(outputs.diagnostics),
-    )
+    fits, sweeps = outputs.read_fits(), outputs.read_sweeps()
+    diagnostics = _read_optional(outputs.diagnostics)
     descriptions = {name: _describe_model(name, context.params) for name in context.params.models}
     sections = []
     for market, evidence in track_progress(
         evidence_by_market.items(), "backtest records", len(evidence_by_market)
     ):
         unit = context.params.get_series(market).unit or UNKNOWN_UNIT
-        models = forecasts[market].models if market in forecasts else {}
+        models = get_models(forecasts[market]) if market in forecasts else {}
         highlighted: dict[str, str] = {
             sampling: model.predictor.model_spec.model for sampling, model in models.items()
         }
@@ -99,14 +97,14 @@ def build_evidence_sections(
 def load_real_time_records(
     context: Context,
     evidence_by_market: Mapping[str, StoredBacktests],
-    forecasts: Mapping[str, MarketForecast],
+    forecasts: Mapping[str, LiveForecast],
 ) -> dict[str, RealTimeRecord]:
     """For the daily markets with a release schedule."""
     return {
         market: _load_real_time_record(context, evidence_by_market[market], model.predictor.model_spec)
         for market, forecast in track_progress(forecasts.items(), "real-time records", len(forecasts))
         if market in evidence_by_market
-        and (model := forecast.models.get("daily"))
+        and (model := get_models(forecast).get("daily"))
         and context.params.get_series(market).release
     }
 
@@ -153,8 +151,8 @@ def _load_real_time_record(
         model_specs = {benchmark.model: benchmark, model_spec.model: model_spec}.values()
         try:
             tables = [
-                backtest_real_time(spec, context.snapshot, context.cache, start=start, end=end)
-                for spec in model_specs
+                backtest_real_time(compared, context.snapshot, context.cache, start=start, end=end)
+                for compared in model_specs
             ]
         except OilcastError as error:
             section = Section("The real-time record", [], str(error), model_spec.market, "daily")
@@ -165,7 +163,7 @@ def _load_real_time_record(
         coverage = float(is_covered(outcomes, 0.8).mean()) if len(outcomes) else None
         return RealTimeRecord(render_sections(sections), coverage)
 
-    sources = {name: spec.model_dump(mode="json") for name, spec in model_spec.series.items()}
+    sources = {name: series.model_dump(mode="json") for name, series in model_spec.series.items()}
     name = ("real time", model_spec.id, sources, unit)
     return RealTimeRecord(
         *json.loads(evidence.load_result(name, lambda: json.dumps(compute_record()).encode()))
@@ -173,12 +171,10 @@ def _load_real_time_record(
 
 
 def _describe_model(name: str, params: Params) -> str:
-    if path := params.models[name].import_path:
-        return next(
-            (entry.description for entry in BUILT_IN.values() if entry.import_path == path),
-            f"the class {path}",
-        )
-    return BUILT_IN[name].description
+    if (path := params.models[name].import_path) is None:
+        return BUILT_IN[name].description
+    descriptions = (entry.description for entry in BUILT_IN.values() if entry.import_path == path)
+    return next(descriptions, f"the class {path}")
 
 
 def _read_optional(path: Path) -> Any:

@@ -3,7 +3,6 @@
 import datetime as dt
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import pandas as pd
 
@@ -13,11 +12,10 @@ from oilcast.evaluation.stored_backtests import StoredBacktests
 from oilcast.features.builder import list_markets
 from oilcast.forecasting.specification import ModelSpec
 from oilcast.forecasting.targets import LiveSampling
-from oilcast.notes import Note
-from oilcast.production.live import LiveModel, LiveOptions, LiveTask
+from oilcast.production.live import LiveModel, LiveOptions
 from oilcast.production.monitoring.ledger import DamagedLedgerError, read_ledger
 from oilcast.reporting.sections.outlook import BASELINE_COLUMNS, Outlook
-from oilcast.services.forecast import ForecastRequest, compute_forecast
+from oilcast.services.forecast import ForecastRequest, LiveForecast, compute_forecast
 from oilcast.tracking.registry import Registry
 from oilcast.tracking.store import Store
 
@@ -29,43 +27,27 @@ FAN_HORIZONS: dict[LiveSampling, Sequence[int]] = {
 EXPLAINED_MONTH = 12
 
 
-@dataclass(frozen=True, eq=False)
-class MarketForecast:
-    tasks: Sequence[LiveTask]  # finest sampling first
-    table: pd.DataFrame
-    notes: Sequence[Note]
-
-    @property
-    def models(self) -> dict[LiveSampling, LiveModel]:
-        return {sampling: model for model, sampling in self.tasks}
-
-    @property
-    def model(self) -> LiveModel:
-        return self.tasks[0].model
+def get_models(forecast: LiveForecast) -> dict[LiveSampling, LiveModel]:
+    """Of one market's forecast, finest sampling first."""
+    return {sampling: model for model, sampling in forecast.tasks}
 
 
 def forecast_markets(
     context: Context, evidence: Mapping[str, StoredBacktests], as_of: dt.date | None = None
-) -> dict[str, MarketForecast]:
-    """A market without a champion is forecast by its leaderboard's first model, or else by garch."""
+) -> dict[str, LiveForecast]:
     champions = Registry(Store(context.require_workspace())).list_active_champions()
     forecasts, errors = {}, []
     champion_markets = [version.market for version in champions]
     # The order is that of `oilcast forecast`, so that a scenario draws the same paths.
     for market in dict.fromkeys([*champion_markets, *list_markets(context.snapshot, context.params)]):
-        has_champion = market in champion_markets
-        board = evidence[market].leaderboard if market in evidence else pd.DataFrame()
-        options = LiveOptions(
-            None if has_champion else board["model"].iloc[0] if len(board) else "garch", as_of=as_of
-        )
+        model = None if market in champion_markets else _select_fallback_model(evidence.get(market))
+        request = ForecastRequest(market, None, FAN_HORIZONS, LiveOptions(model, as_of=as_of))
         try:
-            forecast = compute_forecast(context, ForecastRequest(market, None, FAN_HORIZONS, options))
+            forecasts[market] = compute_forecast(context, request)
         except OilcastError as error:
-            if has_champion:
+            if market in champion_markets:
                 raise
             errors.append(str(error))  # such as a new market with too little history
-            continue
-        forecasts[market] = MarketForecast(forecast.tasks, forecast.table, forecast.notes)
     if not forecasts:
         raise OilcastError(
             " ".join(errors) or "The data holds no market. Run `dvc pull` or `oilcast data fetch`."
@@ -73,19 +55,28 @@ def forecast_markets(
     return forecasts
 
 
+def _select_fallback_model(evidence: StoredBacktests | None) -> str:
+    """For a market without a champion."""
+    return evidence.leaderboard["model"].iloc[0] if evidence and len(evidence.leaderboard) else "garch"
+
+
 def build_outlook(
     context: Context,
-    forecast: MarketForecast,
+    forecast: LiveForecast,
     evidence: StoredBacktests | None,
-    conditional: pd.DataFrame | None = None,
+    conditional: pd.DataFrame | None,
+    alarms: Sequence[str],
+    real_time_coverage: float | None,
+    as_of: dt.date | None,
 ) -> Outlook:
     """`conditional` holds the market's forecasts under a scenario."""
-    model, warnings = forecast.model, _list_outlook_warnings(forecast, evidence)
+    models, model = get_models(forecast), forecast.tasks[0].model
+    warnings = [*alarms, *_list_outlook_warnings(forecast, evidence)]
     explanation, baseline = None, forecast.table
     if conditional is None:
         tables = [model.explain()]
-        if "monthly" in forecast.models:
-            tables.append(forecast.models["monthly"].explain("monthly", [EXPLAINED_MONTH]))
+        if "monthly" in models:
+            tables.append(models["monthly"].explain("monthly", [EXPLAINED_MONTH]))
         explanation = pd.concat(tables, ignore_index=True)
         try:
             baseline = _read_previous_forecast(context, model)
@@ -95,11 +86,13 @@ def build_outlook(
         forecast.table if conditional is None else conditional,
         model.history.frame["price"],
         model.unit,
-        {sampling: _describe_source(sampling_model) for sampling, sampling_model in forecast.models.items()},
+        {sampling: _describe_source(sampling_model) for sampling, sampling_model in models.items()},
         warnings,
         evidence.leaderboard if evidence else pd.DataFrame(),
         explanation,
         baseline,
+        real_time_coverage,
+        as_of,
     )
 
 
@@ -125,10 +118,10 @@ def _describe_source(model: LiveModel) -> str:
     return f"Forecast by {name} version {version.number}, the champion. {reason[:1].upper()}{reason[1:]}."
 
 
-def _list_outlook_warnings(forecast: MarketForecast, evidence: StoredBacktests | None) -> list[str]:
-    warnings: list[str] = [note for note in forecast.notes if getattr(note, "code", "") != "origin"]
+def _list_outlook_warnings(forecast: LiveForecast, evidence: StoredBacktests | None) -> list[str]:
+    warnings: list[str] = [note for note in forecast.notes if note.code != "origin"]
     fits = evidence.outputs.read_fits() if evidence else {}
-    for version in filter(None, (model.version for model in forecast.models.values())):
+    for version in filter(None, (model.version for model, _ in forecast.tasks)):
         backtest = fits.get(version.model, {}).get(version.market)
         if evidence and not (backtest and ModelSpec.model_validate(backtest["recipe"]).id == version.spec_id):
             warnings.append(

@@ -28,7 +28,7 @@ from oilcast.runtime.files import hash_values, write_atomic
 from oilcast.services.book.budget import compute_budget
 from oilcast.services.book.history import BookResults
 from oilcast.services.book.request import LoadedRequest, read_book
-from oilcast.services.forecast import ForecastRequest, compute_forecast
+from oilcast.services.forecast import ForecastRequest, LiveForecast, compute_forecast
 from oilcast.services.monitor import run_monitor
 from oilcast.services.report.evidence import (
     RealTimeRecord,
@@ -36,7 +36,7 @@ from oilcast.services.report.evidence import (
     list_evidence,
     load_real_time_records,
 )
-from oilcast.services.report.outlook import FAN_HORIZONS, MarketForecast, build_outlook, forecast_markets
+from oilcast.services.report.outlook import FAN_HORIZONS, build_outlook, forecast_markets
 from oilcast.tracking.store import Store
 
 TITLE = "Oil price outlook"
@@ -48,7 +48,7 @@ MAX_ALARMS = 4  # for a market, so that the forecast stays on the first screen
 @dataclass(frozen=True, eq=False)
 class Report:
     context: Context
-    forecasts: Mapping[str, MarketForecast]
+    forecasts: Mapping[str, LiveForecast]
     evidence: Mapping[str, StoredBacktests]
     findings: Sequence[CheckResult]  # the monitor's
     as_of: dt.date | None = None
@@ -114,14 +114,12 @@ class Report:
         sections = []
         for market, forecast in self.forecasts.items():
             conditional = table[table["market"] == market] if scenarios else None
-            outlook = build_outlook(self.context, forecast, self.evidence.get(market), conditional)
-            record = self._real_time_records.get(market)
-            sections += replace(
-                outlook,
-                warnings=[*self._describe_alarms(market), *outlook.warnings],
-                as_of=self.as_of,
-                real_time_coverage=record.coverage_80 if record else None,
-            ).build_sections()
+            evidence, alarms = self.evidence.get(market), self._describe_alarms(market)
+            coverage = self._real_time_records.get(market, RealTimeRecord()).coverage_80
+            outlook = build_outlook(
+                self.context, forecast, evidence, conditional, alarms, coverage, self.as_of
+            )
+            sections += outlook.build_sections()
         return render_sections(sections), table
 
     def _build_book_sections(

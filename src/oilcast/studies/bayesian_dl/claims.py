@@ -4,7 +4,8 @@ import pandas as pd
 
 from oilcast.evaluation.significance import adjust_pvalues
 from oilcast.forecasting.table import TASK_COLUMNS
-from oilcast.reporting.summaries import SIGNIFICANCE, join_names
+from oilcast.reporting.summaries import SIGNIFICANCE
+from oilcast.reporting.tables import join_names
 from oilcast.studies.results import NEARLY_ALL_FRACTION, Claim, Results
 
 NAIVE_MODELS = ["no_change", "last_close"]

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from oilcast.reporting.summaries import SIGNIFICANCE, join_names
+from oilcast.reporting.summaries import SIGNIFICANCE
+from oilcast.reporting.tables import join_names
 from oilcast.studies.results import NEARLY_ALL_FRACTION, Claim, Results
 
 # By variant suffix.

@@ -8,13 +8,13 @@ import pandas as pd
 
 from oilcast.reporting.charts import Chart, Line, Points
 from oilcast.reporting.page import Block, Section
+from oilcast.reporting.views import MODEL
 from oilcast.results import Column, Table
 from oilcast.studies.fits import FitResult
 from oilcast.studies.ml_comparison.claims import SETTINGS_LABELS, SPLIT_LABELS, TERMS
 from oilcast.studies.results import Results
 from oilcast.studies.sections import (
     DM_CAPTION,
-    MODEL_COLUMN,
     PRICE_UNIT,
     build_dm_columns,
     build_metric_columns,
@@ -54,7 +54,7 @@ def build_sections(results: Results) -> list[Section]:
             if key.variant == f"test{split}"
         ]
         rows: list[Sequence[Block]] = [
-            *([block] for block in tables if block.columns),
+            *([block] for block in tables if len(block.rows)),
             *batched(charts, 2, strict=False),
         ]
         sections.append(Section(f"The {split_label} split", rows, introductions[split]))
@@ -64,7 +64,7 @@ def build_sections(results: Results) -> list[Section]:
 def _build_error_table(title: str, scores: pd.DataFrame, variant: str) -> Table:
     rows = scores[scores["variant"] == variant]
     columns = [
-        MODEL_COLUMN,
+        MODEL,
         *build_seed_columns(3, "rmse", "RMSE"),
         *build_metric_columns(2, mse="MSE"),
         *build_metric_columns(3, mae="MAE"),

@@ -1,8 +1,8 @@
 """The verdicts on the claims of student-lstm."""
 
 from oilcast.evaluation.diagnostics import MAX_LAG_ORDER
-from oilcast.reporting.summaries import SIGNIFICANCE, join_names
-from oilcast.reporting.tables import format_pvalue
+from oilcast.reporting.summaries import SIGNIFICANCE
+from oilcast.reporting.tables import format_pvalue, join_names
 from oilcast.studies.results import Claim, Results
 from oilcast.studies.scores import Scores
 from oilcast.studies.student_lstm.scores import NETWORK, NETWORK_WITHOUT_DRIVERS

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from oilcast.evaluation.diagnostics import GRANGER_LAGS
-from oilcast.evaluation.direction import compute_roc_curve
 from oilcast.reporting.charts import Chart, Line
 from oilcast.reporting.page import Section
+from oilcast.reporting.plots import build_learning_chart, build_roc_chart
+from oilcast.reporting.views import MODEL
 from oilcast.results import Column
 from oilcast.studies.fits import FitResult
 from oilcast.studies.results import Results
 from oilcast.studies.sections import (
     DM_CAPTION,
-    MODEL_COLUMN,
     build_dm_columns,
     build_metric_columns,
     build_score_table,
@@ -49,12 +49,12 @@ def build_sections(results: Results, returns: pd.DataFrame, market: str, draw_co
 def _build_forecast_section(
     scores: pd.DataFrame, fits: Mapping[str, FitResult], outcomes: pd.Series, draw_count: int
 ) -> Section:
-    columns = [MODEL_COLUMN, *build_seed_columns(5, "rmse", "RMSE"), *build_metric_columns(5, mae="MAE")]
+    columns = [MODEL, *build_seed_columns(5, "rmse", "RMSE"), *build_metric_columns(5, mae="MAE")]
     columns += build_metric_columns(3, r2_oos="R2") + build_dm_columns()
     caption = f"R2 is out of sample, against the historical mean. {DM_CAPTION}"
     return_table = build_score_table("The return", scores, columns, caption)
     columns = [
-        MODEL_COLUMN,
+        MODEL,
         *build_seed_columns(5, "rmse_abs", "RMSE"),
         *build_metric_columns(5, mae_abs="MAE"),
     ]
@@ -79,7 +79,7 @@ def _build_forecast_section(
 def _build_direction_section(
     scores: pd.DataFrame, fits: Mapping[str, FitResult], actual: np.ndarray
 ) -> Section:
-    columns = [MODEL_COLUMN, *build_seed_columns(3, "direction", "accuracy")]
+    columns = [MODEL, *build_seed_columns(3, "direction", "accuracy")]
     columns += build_metric_columns(3, "precision", "recall", f1="F1", auc="AUC")
     network = scores.set_index("model").loc[NETWORK]
     counts = pd.DataFrame(
@@ -96,28 +96,14 @@ def _build_direction_section(
         [Column("name", "prediction"), *build_metric_columns(0, "days")],
         "The mean over seeds. Days with a zero return are excluded.",
     )
-    curves = [
-        Line(*compute_roc_curve(actual, compute_rise_scores(fits[name])), label=name, color=index)
-        for index, name in enumerate((NETWORK, NETWORK_WITHOUT_DRIVERS))
-    ]
-    chart = Chart(
-        "ROC, first seed",
-        [Line([0, 1], [0, 1], "random", color="muted", dashed=True), *curves],
-        x_label="false positive rate",
-        y_label="true positive rate",
-        x_format=".0%",
-        y_format=".0%",
-    )
+    rise_scores = {name: compute_rise_scores(fits[name]) for name in (NETWORK, NETWORK_WITHOUT_DRIVERS)}
+    chart = build_roc_chart("ROC, first seed", actual, rise_scores)
     score_table = build_score_table("Predictions of a positive return", scores, columns)
     return Section("Direction", [[score_table], [chart, confusion_table]])
 
 
 def _build_training_section(scores: pd.DataFrame, fit: FitResult) -> Section:
-    curves = [
-        Line(np.arange(1, len(losses) + 1), losses, name, color=index)
-        for index, (name, losses) in enumerate(fit.loss_curves.items())
-    ]
-    chart = Chart("Learning curves, first seed", curves, x_label="epoch", y_label="negative log-likelihood")
+    chart = build_learning_chart("Learning curves, first seed", fit.loss_curves, "negative log-likelihood")
     columns = [
         Column("variant", "changed setting"),
         Column("rmse", "RMSE", "{:.5f}".format),
