@@ -9,7 +9,7 @@ from workspaces import END_DATE, SERIES, make_workspace, run_stages, set_params,
 from oilcast import api
 from oilcast.environment import create_context
 from oilcast.errors import OilcastError
-from oilcast.services.book.history import read_held_books, record_books
+from oilcast.services.book.history import find_book_name, read_held_books, record_books
 from oilcast.services.book.limits import check_limits
 
 PRICE = round(SERIES["brent"][END_DATE], 4)
@@ -58,11 +58,21 @@ def test_history_is_appended_once_for_each_change(directory):
 
     set_params(directory, book={"limits": {"delta": {"brent": 1}}})
     checks = {day: check_limits(create_context(), dt.date(2015, 11, day)) for day in (19, 20, 23)}
-    assert [(each.check, each.status) for (each,) in checks.values()] == [
+    assert [(result.check, result.status) for (result,) in checks.values()] == [
         ("limits", "not enough data"),
         ("delta limit brent", "alarm"),
         ("limits", "alarm"),
     ]
+
+
+def test_file_of_the_same_name_in_another_directory_has_no_history(directory, tmp_path):
+    record_books(create_context())
+    (other := tmp_path / "positions.csv").write_text(BOOK)
+    with pytest.raises(OilcastError, match="have no history"):
+        api.backtest_risk(other, held=True)
+    with pytest.raises(OilcastError, match="have no history"):
+        api.pnl(other, history=True)
+    assert find_book_name(create_context(), directory / "positions.csv") == "positions.csv"
 
 
 def test_each_limit_is_measured(directory):

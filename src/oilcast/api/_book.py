@@ -76,13 +76,13 @@ def pnl(
     By default it is the last day's. `positions` may map dates to the books that were held from their close.
     With `history`, it names a book whose recorded positions `oilcast update` keeps.
     """
-    from oilcast.services.book.history import read_held_books
+    from oilcast.services.book.history import find_book_name, read_held_books
     from oilcast.services.book.pnl import explain_pnl
     from oilcast.services.book.request import BookRequest, read_book
 
     context = create_context(data)
     if history:
-        books = read_held_books(context, str(positions))
+        books = read_held_books(context, find_book_name(context, positions))
     elif isinstance(positions, Mapping):
         books = {
             to_date(key, "positions") or dt.date.min: read_book(context, source, columns)
@@ -148,9 +148,9 @@ def backtest_risk(
     if isinstance(held, Mapping):
         books = {date: read_book(context, source, columns) for date, source in held.items()}
     elif held:
-        from oilcast.services.book.history import read_held_books
+        from oilcast.services.book.history import find_book_name, read_held_books
 
-        books = read_held_books(context, request.book.name)
+        books = read_held_books(context, find_book_name(context, positions))
     return service.backtest_risk(
         request, horizon, start, end, confidence=confidence, benchmarks=benchmarks, held=books
     )

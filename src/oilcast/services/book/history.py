@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -47,6 +48,20 @@ def list_tracked_books(context: Context) -> list[str]:
 
 def read_held_books(context: Context, name: str) -> dict[dt.date, Book]:
     return BookHistory(context.require_workspace(), name).read_books()
+
+
+def find_book_name(context: Context, positions: object) -> str:
+    """The name under which `positions` is recorded. Another directory's file of that name is another book."""
+    if isinstance(positions, Path | str):
+        path, own_path = Path(positions), context.require_workspace().root / WORKSPACE_BOOK
+        if not path.is_file():
+            return str(positions)
+        if path.resolve() == own_path.resolve():
+            return WORKSPACE_BOOK
+    raise OilcastError(
+        f"These positions have no history; expected the workspace's {WORKSPACE_BOOK}, or the name of a "
+        "stored book."
+    )
 
 
 def read_history(context: Context, name: str) -> HistoryResult:
