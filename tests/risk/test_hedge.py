@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from simulated import PARAMS
 from simulated_books import make_context, simulate_snapshot
 from simulated_requests import get_forwards, make_request
@@ -15,6 +16,7 @@ from oilcast.markets.curves import Curve
 from oilcast.params.series import SeriesParams
 from oilcast.reporting.export import to_csv
 from oilcast.risk.book.reader import read_positions
+from oilcast.risk.coverage import correlate_markets
 from oilcast.risk.hedging.basis import fit_basis
 from oilcast.risk.hedging.policy import read_policy
 from oilcast.risk.valuation import value_positions
@@ -43,6 +45,20 @@ def test_exact_swaps_complete_the_hedges_held_and_ignore_the_running_month():
     assert result.table["quantity"].tolist() == [30_000] * 3 + [42_000] * 3
     assert result.budget["after_cfar"][1:7].max() < 0.1
     assert result.summary["mean"][1] == pytest.approx(result.summary["mean"][0], rel=1e-4)
+
+
+@pytest.mark.parametrize("last_date", ["2024-03-01", "2024-03-12"])
+def test_market_with_monthly_prices_is_hedged_on_a_daily_one(last_date):
+    snapshot = simulate_snapshot()
+    daily = snapshot["wti"][:last_date]
+    monthly = snapshot["jet"][:"2024-02"].resample("MS").mean()
+    context = make_context(Snapshot({"wti": daily, "jet": monthly}))
+    request = replace(make_request(FUEL), context=context, hedge_markets=["wti"])
+    changes = pd.concat([daily.resample("MS").mean(), monthly], axis=1, join="inner").diff().dropna()
+    expected = stats.spearmanr(changes["wti"], changes["jet"]).statistic
+    assert correlate_markets("wti", "jet", request.state) == pytest.approx(expected)
+    result = optimize_hedge(request, read_policy({"instruments": ["swap"]}), ["wti"])
+    assert result.summary["es"][1] < 0.7 * result.summary["es"][0]
 
 
 def test_trades_read_back_and_reproduce_the_budget():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from oilcast.errors import OilcastError
-from oilcast.markets.periods import DAY
+from oilcast.markets.periods import MONTH
 from oilcast.markets.units import convert_quantity
 from oilcast.results import Column, Table
 from oilcast.risk.valuation import Legs, MarketState, get_inputs, value_legs
@@ -99,15 +99,22 @@ def assign_exposure(market: str, exposures: list[str], state: MarketState) -> st
 
 
 def correlate_markets(market: str, other: str, state: MarketState) -> float:
-    """Of the ranks of 30-day price changes up to the state's date. 0 without a year of them."""
+    """Of the ranks of changes in monthly averages, which any frequency has. 0 without a year of them."""
     if not (state.has_market(market) and state.has_market(other)):
         return 0.0
-    dates, changes = state.date - np.arange(CORRELATION_MONTHS, -1, -1) * 30 * DAY, []
-    for curve in (state.get_curve(market), state.get_curve(other)):
-        prices = np.append(curve.prices, np.nan)[np.searchsorted(curve.dates, dates, "right") - 1]
-        changes.append(np.diff(prices if len(curve.dates) else curve.price_spot(dates, dates)))
-    correlation = pd.DataFrame(np.transpose(changes)).corr("spearman", min_periods=12).to_numpy()[0, 1]
-    return float(np.nan_to_num(correlation))
+    changes = pd.DataFrame({name: _average_months(name, state) for name in (market, other)}).diff()
+    return float(np.nan_to_num(changes.corr("spearman", min_periods=12).loc[market, other]))
+
+
+def _average_months(market: str, state: MarketState) -> np.ndarray:
+    """Spot's average in each of the CORRELATION_MONTHS before the state's month; NaN without a price."""
+    curve = state.get_curve(market)
+    dates = curve.dates if len(curve.dates) else state.get_market(market).dates
+    prices = curve.prices if len(curve.dates) else curve.price_spot(dates, dates)
+    months = state.date.astype("datetime64[M]") + np.arange(-CORRELATION_MONTHS, 1) * MONTH
+    bounds = np.searchsorted(dates, months.astype("datetime64[D]"))
+    counts = np.diff(bounds)
+    return np.diff(np.r_[0, prices.cumsum()][bounds]) / np.where(counts > 0, counts, np.nan)
 
 
 def convert_volume(market: str, target_market: str, state: MarketState) -> float:
