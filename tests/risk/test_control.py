@@ -1,6 +1,7 @@
 """A tracked book's history, and its limits."""
 
 import datetime as dt
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ from workspaces import END_DATE, SERIES, make_workspace, run_stages, set_params,
 from oilcast import api
 from oilcast.environment import create_context
 from oilcast.errors import OilcastError
+from oilcast.services.book import risk
 from oilcast.services.book.history import find_book_name, read_held_books, record_books
 from oilcast.services.book.limits import check_limits
 
@@ -73,6 +75,16 @@ def test_file_of_the_same_name_in_another_directory_has_no_history(directory, tm
     with pytest.raises(OilcastError, match="have no history"):
         api.pnl(other, history=True)
     assert find_book_name(create_context(), directory / "positions.csv") == "positions.csv"
+
+
+def test_update_computes_var_once_for_the_record_the_limits_and_the_report(directory, monkeypatch):
+    set_params(directory, book={"limits": {"var": 1}})
+    monkeypatch.setattr(risk, "measure_risk", measure_risk := Mock(wraps=risk.measure_risk))
+    result = api.update(fetch=False)
+    assert measure_risk.call_count == 1
+    assert "Risk by position, 10 days" in result.report.read_text()
+    var = api.risk("positions.csv", 1).table["var"].iloc[-1]
+    assert result.checks.set_index("check").loc["var limit", "detail"].startswith(f"{var:,.0f} usd")
 
 
 def test_each_limit_is_measured(directory):
