@@ -103,7 +103,7 @@ def correlate_markets(market: str, other: str, state: MarketState) -> float:
     if not (state.has_market(market) and state.has_market(other)):
         return 0.0
     changes = pd.DataFrame({name: _average_months(name, state) for name in (market, other)}).diff()
-    return float(np.nan_to_num(changes.corr("spearman", min_periods=12).loc[market, other]))
+    return float(np.nan_to_num(changes.corr("spearman", min_periods=12).to_numpy()[0, -1]))
 
 
 def _average_months(market: str, state: MarketState) -> np.ndarray:

@@ -1,10 +1,12 @@
 """Average-price options: Black's formula on a lognormal with the average's first two moments."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 TINY = 1e-30  # a price or variance that is zero for the formula, and positive in single precision
+MIN_SCIPY_SIZE = 10_000  # fewer prices do not repay the 0.3 s of its import
 # Abramowitz and Stegun, 26.2.17: the normal tail as the density times a polynomial, within 7.5e-8.
 TAIL_SCALE = 0.2316419
 TAIL_COEFFICIENTS = (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530)
@@ -66,6 +68,8 @@ def _evaluate_black(
 
 def _compute_normal_cdf(values: np.ndarray) -> np.ndarray:
     """To the precision of `values`. For simulated prices, in single precision, SciPy is 6 times slower."""
+    if values.dtype != np.float32 and values.size < MIN_SCIPY_SIZE:
+        return np.vectorize(math.erfc, otypes=[float])(-values / 2**0.5) / 2
     if values.dtype != np.float32:
         from scipy.special import ndtr
 

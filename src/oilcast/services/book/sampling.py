@@ -163,9 +163,12 @@ class Sampler:
         request, origin_month = self.request, self.request.state.date.astype("datetime64[M]")
         last_date = self.legs.payment_dates.max()
         month_count = int((last_date.astype("datetime64[M]") - origin_month) / MONTH)
-        month_count = (
-            self.min_month_count if month_count <= self.min_month_count else max(month_count, MAX_MONTHS)
-        )
+        if month_count < 0:  # every payment is past
+            month_count = 0
+        elif month_count <= self.min_month_count:
+            month_count = self.min_month_count
+        else:
+            month_count = max(month_count, MAX_MONTHS)
         seed, dates = request.context.params.seed, np.array(scenario_dates, "datetime64[D]")
 
         def create_entry() -> _Entry:

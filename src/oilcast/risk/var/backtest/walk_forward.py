@@ -274,7 +274,7 @@ class _Backtest:
         labels |= {"horizon": self.horizon, "last": 0.0, "actual": actual}
         labels |= {"flat_markets": ", ".join(flat_markets)}
         for method, simulate_moves in methods.items():
-            moves, is_own = simulate_moves(), method == self.name
+            moves, is_own = simulate_moves().astype(np.float32, copy=False), method == self.name
             pnl = (exposures if is_own else exposures.remove_carry()).compute_total(
                 exposures.add_bridges(moves, self.horizon)
             )
