@@ -140,7 +140,7 @@ def test_all_errors_are_reported_at_once():
     records = [SWAP | {"tenor": "x", "unit": "kb", "strike": "?x"}, SWAP, SWAP | {"start": None}]
     with pytest.raises(BookError) as error:
         read_positions(records)
-    assert [(each.row, each.column) for each in error.value.errors] == [
+    assert [(item.row, item.column) for item in error.value.errors] == [
         (None, ""),
         (1, "strike"),
         (1, "unit"),

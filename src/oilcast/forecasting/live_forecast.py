@@ -1,7 +1,6 @@
 """A fitted model at the newest origin, and its forecast table."""
 
 import datetime as dt
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -118,9 +117,7 @@ class LiveForecaster:
         if not history.nowcast_count:
             return Note("origin", market, "info", f"The newest price of {market} is of {origin}, {age}.")
         price, error = history.prices[-1], history.nowcast_errors[-1]
-        decimals = (
-            get_decimals(self.unit) if self.unit else max(2, 3 - math.floor(math.log10(abs(price) or 1)))
-        )
+        decimals = get_decimals(self.unit, price)
         source = f"a nowcast with a standard error of {error:.{decimals}f}" if error else "your quote"
         text = (
             f"The last published price of {market} is {history.prices[observed_row]:z.{decimals}f}, of "

@@ -1,5 +1,6 @@
 """Units of prices and quantities."""
 
+import math
 from typing import TYPE_CHECKING
 
 from oilcast.errors import OilcastError
@@ -40,8 +41,13 @@ def convert_quantity[Quantity: (float, np.ndarray)](
     return quantity * units_per_barrel[target_unit] / units_per_barrel[quantity_unit]
 
 
-def get_decimals(unit: str | None) -> int:
-    """The number of decimals with which the trade quotes a price in `unit`."""
+def get_decimals(unit: str | None, price: float | None = None) -> int:
+    """The number of decimals with which the trade quotes a price in `unit`.
+
+    Without a unit, `price` gets four significant digits.
+    """
+    if not unit and price is not None:
+        return max(2, 3 - math.floor(math.log10(abs(price) or 1)))
     return QUOTED_DECIMALS.get(unit or "", UNKNOWN_UNIT_DECIMALS)
 
 

@@ -1,6 +1,5 @@
 """A live forecast and its explanation, as text."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 
@@ -52,7 +51,7 @@ def format_explanation(table: pd.DataFrame) -> str:
     blocks = []
     for _, rows in table.groupby([*TASK_COLUMNS, "horizon"], sort=False):
         first_row = rows.iloc[0]
-        decimals = _get_decimals(first_row["unit"], rows["median"].iloc[-1])
+        decimals = get_decimals(first_row["unit"], rows["median"].iloc[-1])
         signs = ["", *["+"] * (len(rows) - 2), ""]
         columns = {
             label: [f"{value:{sign}z.{decimals}f}" for value, sign in zip(rows[name], signs, strict=True)]
@@ -119,13 +118,8 @@ def _describe_task(row: pd.Series, is_short: bool = False) -> str:
     )
 
 
-def _get_decimals(unit: str, price: float) -> int:
-    """As the trade quotes the unit; without one, enough for four digits."""
-    return get_decimals(unit) if unit else max(2, 3 - math.floor(math.log10(abs(price) or 1)))
-
-
 def make_price_formatter(row: pd.Series) -> Callable[[float], str]:
-    decimals = _get_decimals(row["unit"], row["last"])
+    decimals = get_decimals(row["unit"], row["last"])
     return lambda price: "-" if pd.isna(price) else f"{price:z.{decimals}f}"
 
 

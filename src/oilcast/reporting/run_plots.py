@@ -13,10 +13,11 @@ OUTCOME_KEY = ["sampling", "horizon", "origin", "target", "last"]
 
 
 def render_run_plots(
-    spec: ModelSpec, table: pd.DataFrame, benchmark_table: pd.DataFrame | None, cache: Cache
+    model_spec: ModelSpec, table: pd.DataFrame, benchmark_table: pd.DataFrame | None, cache: Cache
 ) -> str:
     """A tab for each sampling, at its shortest horizon."""
-    model, unit, sections = spec.model, spec.series[spec.market].unit or UNKNOWN_UNIT, []
+    model, market, sections = model_spec.model, model_spec.market, []
+    unit = model_spec.series[market].unit or UNKNOWN_UNIT
     rows = table[table["horizon"] == table.groupby("sampling")["horizon"].transform("min")]
     if benchmark_table is not None and model != "garch":
         # A backtest of other dates, or from other last prices as in real time, is not comparable.
@@ -34,4 +35,4 @@ def render_run_plots(
         ]
         layout: list[list[Block]] = [first_row, second_row, [plots.build_var_chart(forecasts, unit)]]
         sections.append(Section("", layout, sampling=aligned.key["sampling"]))
-    return render_page(f"Backtest of {model} on {spec.market}", sections, cache=cache)
+    return render_page(f"Backtest of {model} on {market}", sections, cache=cache)

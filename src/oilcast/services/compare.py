@@ -27,7 +27,8 @@ from oilcast.features.history import History
 from oilcast.models.base import Model
 from oilcast.notes import Note
 from oilcast.params import BENCHMARKS
-from oilcast.reporting.summaries import join_names, list_averaging_caveats
+from oilcast.reporting.summaries import list_averaging_caveats
+from oilcast.reporting.tables import join_names
 
 BREAKDOWNS: dict[str, Callable[[AlignedForecasts], pd.DataFrame]] = {
     "years": breakdown.score_by_year,

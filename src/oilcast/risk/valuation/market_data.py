@@ -154,8 +154,8 @@ class MarketData:
         return name in snapshot and self.params.get_series(name).is_market and not snapshot[name].empty
 
     def _load_market(self, name: str) -> MarketPrices:
-        snapshot, spec = self.snapshot, self.params.get_series(name)
-        curve_market = name if name in snapshot.curves else spec.futures or name
+        snapshot, series_params = self.snapshot, self.params.get_series(name)
+        curve_market = name if name in snapshot.curves else series_params.futures or name
         front_name = f"{curve_market}_futures"
         front_month = snapshot.get(front_name)
         if front_month is not None and (len(front_month) < 2 or infer_frequency(front_month) != "daily"):
@@ -163,23 +163,30 @@ class MarketData:
         if front_month is not None and self._has_spot(name) and snapshot.is_mistimed(front_name, name):
             front_month = None
         prices, nowcast = pd.Series([], pd.DatetimeIndex([]), float), None
-        calendar, is_additive = Calendar("daily", spec.holidays), spec.changes == "additive"
+        calendar, is_additive = Calendar("daily", series_params.holidays), series_params.changes == "additive"
         if self._has_spot(name):
-            prices, nowcast = shift_to_period_end(snapshot[name]), estimate_nowcast(name, snapshot, spec)
-            calendar = Calendar.from_dates(to_days(prices.index), infer_frequency(prices), spec.holidays)
-            is_additive |= spec.changes == "auto" and bool(find_additive_year(prices, calendar.frequency))
+            prices, nowcast = (
+                shift_to_period_end(snapshot[name]),
+                estimate_nowcast(name, snapshot, series_params),
+            )
+            calendar = Calendar.from_dates(
+                to_days(prices.index), infer_frequency(prices), series_params.holidays
+            )
+            is_additive |= series_params.changes == "auto" and bool(
+                find_additive_year(prices, calendar.frequency)
+            )
             prices = pd.concat([prices, nowcast.prices]) if nowcast else prices
         curve = ForwardCurve(
             to_days(prices.index),
             prices.to_numpy(),
             calendar,
-            snapshot.get_curve(name, spec),
-            is_followed=curve_market != name and not spec.front_month,
+            snapshot.get_curve(name, series_params),
+            is_followed=curve_market != name and not series_params.front_month,
             front_month=front_month,
-            expiry_rule=spec.expiry or self.params.get_series(curve_market).expiry,
+            expiry_rule=series_params.expiry or self.params.get_series(curve_market).expiry,
         )
         nowcast_count = len(nowcast.prices) if nowcast else 0
-        return MarketPrices(name, spec.unit, curve, curve_market, is_additive, nowcast_count)
+        return MarketPrices(name, series_params.unit, curve, curve_market, is_additive, nowcast_count)
 
 
 def get_latest(series: pd.Series, dates: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError, model_val
 
 from oilcast.errors import OilcastError
 from oilcast.params.book import Currency
-from oilcast.reporting.summaries import format_count, join_names
+from oilcast.reporting.tables import format_count, join_names
 from oilcast.results import Inputs
 from oilcast.risk.hedging.policy import Policy, read_policy
 from oilcast.risk.valuation.splitting import MAX_MONTHS_AHEAD
