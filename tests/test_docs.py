@@ -97,6 +97,13 @@ def test_links_resolve_and_blocks_have_a_language(page):
             )
 
 
+def test_every_import_in_the_manual_resolves():
+    lines = {line for page in PAGES for line in re.findall(r"^from oilcast.*", page.read_text(), re.M)}
+    assert "from oilcast.params import ComputeParams, Range, TuneParams" in lines
+    for line in lines:
+        exec(line, {})
+
+
 def test_the_model_in_the_manual_is_the_example_file():
     assert (DOCS / "examples" / "reversal.py").read_text().endswith(get_block("models.md", "python"))
 
@@ -120,7 +127,7 @@ def test_a_command_parses_and_runs(words, starter_directory, monkeypatch):
         assert result.exit_code == 0, result.output
 
 
-@pytest.mark.parametrize("page_name", ["api.md", "serving.md"])
+@pytest.mark.parametrize("page_name", ["api.md", "serving.md", "sweeps.md"])
 def test_a_python_example_runs(page_name, starter_directory):
     run_command(starter_directory, sys.executable, "-c", get_block(page_name, "python"))
 

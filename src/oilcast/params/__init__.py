@@ -17,6 +17,7 @@ from oilcast.params.forecasting import BacktestParams, FeatureParams, GateParams
 from oilcast.params.production import MonitorParams, RegistryParams
 from oilcast.params.series import FetchParams, SeriesEntries, SeriesParams, complete_entry
 from oilcast.params.tuning import ComputeParams, ModelParams, TuneParams
+from oilcast.params.tuning import Range as Range  # documented for searches over a user's objective
 
 TEMPLATE_DIRECTORY = Path(__file__).parents[1] / "template"
 
