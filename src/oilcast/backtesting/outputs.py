@@ -1,6 +1,6 @@
 """The files that the stages write, and their readers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -62,9 +62,11 @@ class Outputs:
             for file in sorted(require_output(self.get_backtest_directory(name)).glob(pattern))
         ]
 
-    def read_backtests(self, market: str | None = None, model: str | None = None) -> pd.DataFrame:
+    def read_backtests(
+        self, market: str | None = None, model: str | None = None, horizons: Sequence[int] | None = None
+    ) -> pd.DataFrame:
         """The concatenated forecast tables of the models in params.yaml."""
-        return read_tables(self.list_backtest_files(market, model))
+        return read_tables(self.list_backtest_files(market, model), horizons)
 
     def read_fits(self) -> dict[str, dict[str, BacktestDescription]]:
         """By model and market."""
@@ -125,7 +127,8 @@ def encode_table(table: pd.DataFrame, metadata: Mapping[str, str] | None = None)
     return sink.getvalue().to_pybytes()
 
 
-def read_tables(files: Iterable[Path]) -> pd.DataFrame:
+def read_tables(files: Iterable[Path], horizons: Sequence[int] | None = None) -> pd.DataFrame:
+    import numpy as np
     import pandas as pd
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -133,6 +136,8 @@ def read_tables(files: Iterable[Path]) -> pd.DataFrame:
     from oilcast.forecasting.table import COLUMNS
 
     tables = [pq.ParquetFile(file).read(use_threads=False) for file in files]
+    if horizons:  # before the conversion, which takes most of the time
+        tables = [table.filter(np.isin(table["horizon"], horizons)) for table in tables]
     if not tables:
         return pd.DataFrame(columns=COLUMNS)
     return _cast_quantiles(pa.concat_tables(tables, promote_options="permissive"), pa.float64()).to_pandas()

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 
 
 def compute_direction_scores(
@@ -11,18 +12,24 @@ def compute_direction_scores(
     """A forecast of no change predicts no class, so it counts in the AUC alone."""
     actual, predicted = _get_class_labels(change, predicted_change)
     true_down, false_up, false_down, true_up = np.bincount(2 * actual + predicted, minlength=4).tolist()
-    false_positive_rates, true_positive_rates = compute_roc_curve(change, probability_up)
     return {
         "accuracy": (true_up + true_down) / (len(actual) or math.nan),
         "precision": true_up / (true_up + false_up or math.nan),
         "recall": true_up / (true_up + false_down or math.nan),
         "f1": 2 * true_up / (2 * true_up + false_up + false_down or math.nan),
-        "auc": float(np.trapezoid(true_positive_rates, false_positive_rates)),
+        "auc": _compute_auc(change, probability_up),
         "true_up": true_up,
         "false_up": false_up,
         "false_down": false_down,
         "true_down": true_down,
     }
+
+
+def _compute_auc(change: np.ndarray, probability_up: np.ndarray) -> float:
+    """Mann and Whitney's statistic, which saves a leaderboard the import of scikit-learn."""
+    is_rise, ranks = change[change != 0] > 0, pd.Series(probability_up[change != 0].round(12)).rank()
+    rise_count, fall_count = int(is_rise.sum()), int((~is_rise).sum())
+    return (ranks[is_rise].sum() - rise_count * (rise_count + 1) / 2) / (rise_count * fall_count or math.nan)
 
 
 def compute_roc_curve(change: np.ndarray, probability_up: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

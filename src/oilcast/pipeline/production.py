@@ -2,8 +2,6 @@
 
 from oilcast.backtesting.outputs import Outputs
 from oilcast.context import Context
-from oilcast.production.issuing import issue_forecast
-from oilcast.production.live import LiveOptions, forecast_champions
 from oilcast.production.promotion.promote import promote
 from oilcast.runtime.console import print_note
 from oilcast.runtime.files import write_json
@@ -37,6 +35,9 @@ def save_champions(context: Context) -> None:
 
 
 def save_forecast(context: Context) -> None:
+    from oilcast.production.issuing import issue_forecast
+    from oilcast.production.live import LiveOptions, forecast_champions
+
     workspace = context.require_workspace()
     # An experiment registers no model, so before the first promotion it has no champion to load.
     needs_benchmark = is_dvc_experiment(workspace) and not Registry(Store(workspace)).list_active_champions()

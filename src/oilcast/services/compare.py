@@ -146,7 +146,7 @@ def _iter_stored_tables(
     for market in selection.filter_markets(outputs.list_markets()):
         result.add_notes("fit_failed", market, *list_fit_failures(fits, market))
         result.record_history(outputs.read_history(market))
-        if len(table := outputs.read_backtests(market)):
+        if len(table := outputs.read_backtests(market, horizons=selection.horizons)):
             yield selection.filter_rows(table)
 
 

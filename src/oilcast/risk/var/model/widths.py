@@ -53,7 +53,7 @@ class PastErrors:
             excess += weight * (_estimate_ratios(net, total, half_life, long_run, 1) / long_run - 1)
         earlier = np.concatenate([priors[0][..., None], (long_run * excess)[..., :-1]], axis=-1)
         excess *= _estimate_ratios(net / earlier, total, FEEDBACK_HALF_LIFE, 1, 2) ** FEEDBACK_EXPONENT
-        signs = np.sign(deltas @ self.errors[0].moves)
+        signs = np.sign(np.tensordot(deltas, self.errors[0].moves, 1))
         shapes, shape_weights = self._estimate_shapes(signs * net, weights, long_run * excess)
         # When a model's recent ranges were too narrow or too wide, a spread's change with its own errors.
         recent, typical = (
@@ -77,9 +77,9 @@ class PastErrors:
         Where prices are missing, the ratio `priors` stands for the share of the variance that is unknown.
         """
         errors, magnitudes = self.errors[horizon_index], np.abs(deltas)
-        total, shares = magnitudes @ errors.magnitudes, errors.compute_known_shares(deltas)
-        net = np.sqrt(shares) * np.abs(deltas @ errors.moves) + (1 - shares) * priors * total
-        units = np.maximum(magnitudes @ self.deviations[horizon_index], total / MAX_ERROR)
+        total, shares = np.tensordot(magnitudes, errors.magnitudes, 1), errors.compute_known_shares(deltas)
+        net = np.sqrt(shares) * np.abs(np.tensordot(deltas, errors.moves, 1)) + (1 - shares) * priors * total
+        units = np.maximum(np.tensordot(magnitudes, self.deviations[horizon_index], 1), total / MAX_ERROR)
         weights = shares**KNOWN_EXPONENT * (total > 0)
         multipliers = weights / np.maximum(units, 1e-300)
         return net * multipliers, total * multipliers, weights
