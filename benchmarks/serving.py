@@ -2,8 +2,8 @@
 
     python -m benchmarks.serving WORKSPACE [--baseline-model DIR] [--baseline-python FILE]
 
-The workspace needs a daily champion for wti. The baseline is that champion, exported, unless the options name
-another exported model and the interpreter of its environment.
+The workspace needs a daily champion for wti, and no price after those that it was registered with. The
+baseline is that champion, exported, unless the options name another exported model and its interpreter.
 """
 
 import argparse
