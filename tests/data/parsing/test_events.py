@@ -32,7 +32,7 @@ def read_dates(content, **options):
             Meetings=[["Date", "Event"], *([dt.date.fromisoformat(date), "OPEC"] for date in EXPECTED)]
         ),
     ],
-    ids=lambda content: str(content[:12]),
+    ids=lambda content: content[:12] if isinstance(content, str) else "binary",  # an archive holds its time
 )
 def test_event_list_shapes(content):
     assert read_dates(content) == EXPECTED

@@ -34,7 +34,7 @@ def list_vintages(parsed):
         "Date,2024-02-15,2024-03-15\n2024-01-01,1.5,1.6\n2024-02-01,,2.5\n",
         build_zip({"README.txt": "Vintage dates\n2024-02-15\n", "vintages.csv": WIDE}),
     ],
-    ids=lambda content: str(content[:30]),
+    ids=lambda content: content[:30] if isinstance(content, str) else "binary",  # an archive holds its time
 )
 def test_vintage_shapes(content):
     parsed = parse_content(content)
