@@ -155,7 +155,7 @@ class MarketData:
 
     def _load_market(self, name: str) -> MarketPrices:
         snapshot, series_params = self.snapshot, self.params.get_series(name)
-        curve_market = name if name in snapshot.curves else series_params.futures or name
+        curve_market = snapshot.get_curve_market(name, series_params)
         front_name = f"{curve_market}_futures"
         front_month = snapshot.get(front_name)
         if front_month is not None and (len(front_month) < 2 or infer_frequency(front_month) != "daily"):
